@@ -1,0 +1,24 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test accept
+
+run: .venv/installed
+	@$(BIN)/floodwall run $(if $(DATA),--data "$(patsubst ~/%,$(HOME)/%,$(DATA))")
+
+test: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+# The full-size runs behind docs/results.md. They need FLOODWALL_TEST_DATA.
+accept: .venv/installed
+	$(BIN)/pytest -m accept -s
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Floodwall needs Python 3.11 or later: set PYTHON.")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@

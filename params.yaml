@@ -1,0 +1,85 @@
+# Every setting of the pipeline. Unknown keys are errors, and DVC reruns only the stages that a change touches.
+
+seed: 0
+
+data:
+  # A flow file, or a folder of them in which each subfolder is one named source. build/simulated is the demo.
+  source: build/simulated
+  # Labels that Floodwall does not know, each mapped to benign, other (set aside) or a name for its attack
+  # family, as in {"0": benign, "1": ddos, Scan: other}.
+  labels: {}
+  # Columns beyond the core to offer to selection. Most differ between meters, and some leak the label.
+  extra_columns: []
+  max_broken_share: 0.02 # of any one file; more fails the run
+  max_family_rows: 60000 # distinct records kept of each source's benign rows and of each of its attack families
+  # A hash of its content picks a record's split. Changing these moves records, and makes the comparison
+  # with the champion unfair once.
+  validation_share: 0.2
+  test_share: 0.2
+  # Sources, folders or file patterns to use as the whole test split, as in [tuesday, "*-testing.parquet"].
+  hold_out: []
+
+simulate: # the demo's minute of traffic
+  conversations: 24000
+  attacks: 7000
+
+select:
+  k: 24 # features kept, by ANOVA F. The paper keeps 20
+
+generate: # the WGAN-GP
+  rows: 10000 # drawn for each of the three splits
+  repair: true # work on ranks and enforce the schema's identities; false is the paper's plain recipe
+  epochs: 200 # the paper has 100, on far more rows than a small data set
+  max_steps: 4000 # critic steps, whatever the data's size; null for no limit
+  batch: 256
+  learning_rate: 0.0002
+  critic_steps: 4 # for each step of the generator
+  gradient_penalty: 10
+
+hybrid: # amounts are rows added for each real attack row
+  max_base_rows: 40000 # amounts stop growing at this many real attack rows
+  swapped: 4 # rows with randomly chosen features replaced by benign values
+  swap_sizes: [2, 4, 6, 9, 12]
+  generated_share: 0.5 # of the swapped rows start from generated rows; the rest from real ones
+  one_donor_share: 0.25 # of the swapped rows take all their values from one benign record
+  changed: 1 # rows padded, delayed and lengthened at random
+  mining_rounds: 4
+  mined: 0.3 # evasions of a quick model fitted so far, each round; half as many of its hardest swaps come too
+  mining_queries: 60
+  attack_weight: 3 # real attack rows together, against the benign ones together; the added rows drown them otherwise
+  added_weight: 0.5 # of each added row, where a benign row weighs about 1
+
+# One training stage each. The settings are those of `Settings` in the detector's file.
+detectors:
+  forest: {trees: 100, rows_a_tree: 40000}
+  ensemble: {members: 5, epochs: 20, max_steps: 6000, learning_rate: 0.003}
+  transformer: {epochs: 20, max_steps: 1000, learning_rate: 0.003}
+  boosted: {trees: 200, leaves: 48, learning_rate: 0.15}
+
+baseline: {trees: 100} # a forest trained on real rows alone, for comparison; it never ships
+
+threshold:
+  target_fpr: 0.001 # on the validation split's benign rows, of which this needs 1,000
+  own_network: own # the source whose benign rows set the threshold,
+  min_own_rows: 1000 # if validation has this many of them; otherwise all sources are pooled
+
+evaluate:
+  adaptive_queries: 200 # the attacker's budget for each record
+  adaptive_rows: 2000 # attack records tried in each split
+
+gate: # on the test split; a model that fails any is not promoted
+  recall: 0.99
+  fpr: 0.003
+  adv5_recall: 0.99
+  adv9_recall: 0.95
+  adaptive_recall: 0.90
+  # For each source and family that has enough rows, so that a large one cannot hide a small one.
+  source_recall: 0.97
+  source_fpr: 0.01
+  family_recall: 0.90
+  min_attack_rows: 200
+  min_benign_rows: 500
+
+promote:
+  # How much worse than the champion a winner may be, on the same validation rows, and still replace it.
+  tolerance: {recall: 0.003, fpr: 0.001, adv5_recall: 0.005, adv9_recall: 0.01, adaptive_recall: 0.02}

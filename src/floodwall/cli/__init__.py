@@ -1,0 +1,31 @@
+"""The `floodwall` command. Each command imports what it needs when it runs, so that all start quickly."""
+
+import sys
+
+import typer
+
+from floodwall.cli import records, training
+from floodwall.errors import InputError, RunError
+
+app = typer.Typer(
+    help="Train, harden, gate and serve a DDoS detector.\n\nExample: floodwall init demo && cd demo && floodwall run",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (training.init, training.run, records.inspect, records.score, training.models, training.rollback):
+    app.command()(command)
+app.command(hidden=True)(training.stage)
+
+
+def main() -> None:
+    """Exit 2 on bad input and 1 when a run cannot finish, with a message and no traceback."""
+    try:
+        app(prog_name="floodwall")
+    except (InputError, RunError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        print(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.", file=sys.stderr)
+        sys.exit(2 if error.filename else 1)

@@ -1,0 +1,1 @@
+"""One file a model. See `shared.contract` for what such a file holds."""

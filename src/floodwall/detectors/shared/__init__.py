@@ -1,0 +1,1 @@
+"""What the detectors share: their contract, training loops and export."""

@@ -1,0 +1,103 @@
+"""The training loop and export that the neural detectors share."""
+
+import io
+import warnings
+from collections.abc import Callable
+
+import onnx
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from floodwall import training
+from floodwall.detectors.shared.contract import DetectorSettings, Examples, Fitted
+from floodwall.features.graphs import OPSETS
+from floodwall.progress import track
+from floodwall.settings import Share
+from floodwall.traffic.schema import Array
+
+
+class NetSettings(DetectorSettings):
+    epochs: PositiveInt = 20
+    max_steps: PositiveInt | None = None
+    batch: PositiveInt = 256
+    learning_rate: PositiveFloat = 0.001
+    dropout: Share = 0.3
+
+
+class Dropout(nn.Module):
+    """Dropout that slices its masks from one pool of noise: on a CPU, fresh noise costs more than the net."""
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.keep = 1 - share
+        self.pool = torch.empty(0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training:
+            return x
+        if len(self.pool) < 2 * x.numel():
+            self.pool = (torch.rand(16 * x.numel(), device=x.device) < self.keep) / max(self.keep, 1e-6)
+        start = int(torch.randint(len(self.pool) - x.numel(), ()))
+        return x * self.pool[start : start + x.numel()].view_as(x)
+
+
+class _Averaged(nn.Module):
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__()
+        self.net = net
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.net(x).sigmoid().mean(0)
+
+
+def fit_net(make: Callable[[int], nn.Module], examples: Examples, settings: NetSettings, seed: int) -> Fitted:
+    """Train `make(inputs)`, a net from [rows, inputs] to logits [members, rows]."""
+    device = training.start(seed)
+    net = make(examples.x.shape[1]).to(device)
+    x, attack, weight = (
+        torch.tensor(values, dtype=torch.float32, device=device)
+        for values in (examples.x, examples.attack, examples.weight / examples.weight.mean())
+    )
+    steps = training.step_count(len(x), settings.batch, settings.epochs, settings.max_steps)
+    optimiser = torch.optim.Adam(net.parameters(), settings.learning_rate, fused=True)
+    order = training.batches(len(x), settings.batch, device)
+
+    for step in track(range(steps), f"Training the {type(net).__name__.lower()}"):
+        rows = next(order)
+        logits = net(x[rows])
+        loss = binary_cross_entropy_with_logits(logits, attack[rows].expand_as(logits), weight[rows])
+        optimiser.zero_grad()
+        loss.backward()
+        # Slowing down over the last third lets a short run settle.
+        optimiser.param_groups[0]["lr"] = settings.learning_rate * min(1, 3 * (1 - step / steps))
+        optimiser.step()
+    return fitted_net(_Averaged(net), examples.x.shape[1], {"steps": steps})
+
+
+def fitted_net(net: nn.Module, inputs: int, notes: dict[str, float]) -> Fitted:
+    """Wrap a net from [rows, inputs] to scores [rows]."""
+    net = net.cpu().eval()
+
+    @torch.no_grad()
+    def score(x: Array) -> Array:
+        return torch.cat([net(part) for part in torch.tensor(x).split(2048)]).numpy()
+
+    def export() -> onnx.ModelProto:
+        file = io.BytesIO()
+        # The tracing exporter is deprecated, but takes a tenth of the time, and torch is pinned.
+        with warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(
+                net,
+                (torch.zeros(2, inputs),),
+                file,  # type: ignore[arg-type]
+                input_names=["x"],
+                output_names=["y"],
+                dynamic_axes={"x": {0: "rows"}, "y": {0: "rows"}},
+                opset_version=OPSETS[""],
+                dynamo=False,
+            )
+        return onnx.load_from_string(file.getvalue())
+
+    return Fitted(score, export, notes)

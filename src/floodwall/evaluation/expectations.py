@@ -1,0 +1,66 @@
+"""Checking a table against a Great Expectations suite, plus the schema's bounds."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import great_expectations as gx
+import polars as pl
+from great_expectations.data_context.types.base import ProgressBarsConfig
+
+from floodwall.errors import InputError
+from floodwall.files import read_json
+from floodwall.traffic.reader import columns_of
+from floodwall.traffic.schema import COLUMNS
+
+Finding = dict[str, Any]
+
+
+def _suite(path: Path, frame: pl.DataFrame) -> Any:
+    try:
+        suite = gx.ExpectationSuite(**(written := read_json(path)))
+        if len(suite.expectations) != len(written["expectations"]):
+            raise ValueError("it repeats an expectation or names an unknown one")
+    except Exception as error:  # the library raises many kinds
+        raise InputError(f"{path} is not a Great Expectations suite: {' '.join(str(error).split())[:300]}") from error
+    for name in columns_of(frame):
+        low, high = COLUMNS[name].bounds
+        # A range check passes NaN, so each column needs both.
+        suite.expectations.append(gx.expectations.ExpectColumnValuesToNotBeNull(column=name))
+        suite.expectations.append(
+            gx.expectations.ExpectColumnValuesToBeBetween(column=name, min_value=low, max_value=high)
+        )
+    return suite
+
+
+def _finding(result: Any) -> Finding:
+    config, outcome = result.expectation_config, result.result
+    arguments = {key: value for key, value in config.kwargs.items() if key != "batch_id"}
+    column = " and ".join(str(arguments.pop(key)) for key in ("column", "column_A", "column_B") if key in arguments)
+    if "unexpected_count" in outcome:
+        seen = f"{outcome['unexpected_count']:,} of {outcome['element_count']:,} rows break it"
+    else:
+        seen = f"found {outcome['observed_value']}" if "observed_value" in outcome else "it could not be evaluated"
+    return {
+        "column": column or "the table",
+        "rule": f"{config.type}({', '.join(f'{key}={value}' for key, value in arguments.items())})",
+        "why": config.description or "",
+        "seen": seen,
+        "fatal": config.severity.value == "critical",
+    }
+
+
+def check(frame: pl.DataFrame, suite_path: Path) -> dict[str, Any]:
+    """The number of rules checked, and a finding for each that failed."""
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    definition = (
+        context.data_sources.add_pandas("records")
+        .add_dataframe_asset("records")
+        .add_batch_definition_whole_dataframe("all")
+    )
+    suite = _suite(suite_path, frame)
+    with warnings.catch_warnings(action="ignore"):
+        results = definition.get_batch({"dataframe": frame.to_pandas()}).validate(suite).results
+    failed = sorted((_finding(result) for result in results if not result.success), key=str)
+    return {"rows": frame.height, "rules": len(results), "failed": failed}

@@ -1,0 +1,1 @@
+"""Attacks on our own models, and the training sets hardened with them."""

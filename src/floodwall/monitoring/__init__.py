@@ -1,0 +1,1 @@
+"""The traffic log and the drift check."""

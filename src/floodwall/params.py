@@ -1,0 +1,125 @@
+"""The shape of params.yaml. Its values and their meanings are in that file."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from floodwall.settings import OpenShare, Share, Strict
+from floodwall.traffic.schema import CORE, EXTRA, column_named
+
+
+def _feature(heading: str) -> str:
+    if (name := column_named(heading)) is None or name not in CORE + EXTRA:
+        raise ValueError("not a column that can be trained on")
+    return name
+
+
+Feature = Annotated[str, AfterValidator(_feature)]
+
+
+class SimulateParams(Strict):
+    conversations: Annotated[int, Field(ge=100, le=1_000_000)]
+    attacks: Annotated[int, Field(ge=100, le=1_000_000)]
+
+
+class DataParams(Strict):
+    source: Annotated[str, Field(min_length=1)]
+    labels: dict[str, Annotated[str, Field(min_length=1)]]
+    extra_columns: list[Feature]
+    max_broken_share: Share
+    max_family_rows: PositiveInt
+    validation_share: OpenShare
+    test_share: OpenShare
+    hold_out: list[str]
+
+    @model_validator(mode="after")
+    def _leaves_training_rows(self) -> Self:
+        if self.validation_share + self.test_share >= 1:
+            raise ValueError("validation_share and test_share must add up to less than 1")
+        return self
+
+    @property
+    def extra(self) -> list[str]:
+        return [name for name in dict.fromkeys(self.extra_columns) if name not in CORE]
+
+
+class SelectParams(Strict):
+    k: PositiveInt
+
+
+class GenerateParams(Strict):
+    rows: PositiveInt
+    repair: bool
+    epochs: PositiveInt
+    max_steps: PositiveInt | None
+    batch: Annotated[int, Field(ge=2)]
+    learning_rate: PositiveFloat
+    critic_steps: PositiveInt
+    gradient_penalty: PositiveFloat
+
+
+class HybridParams(Strict):
+    swap_sizes: list[PositiveInt]
+    swapped: Annotated[float, Field(ge=0, le=20)]
+    generated_share: Share
+    one_donor_share: Share
+    changed: Annotated[float, Field(ge=0, le=20)]
+    mining_rounds: NonNegativeInt
+    mined: Annotated[float, Field(gt=0, le=20)]
+    mining_queries: PositiveInt
+    max_base_rows: PositiveInt
+    attack_weight: PositiveFloat
+    added_weight: PositiveFloat
+
+
+class ThresholdParams(Strict):
+    target_fpr: OpenShare
+    own_network: str
+    min_own_rows: PositiveInt
+
+
+class EvaluateParams(Strict):
+    adaptive_queries: PositiveInt
+    adaptive_rows: PositiveInt
+
+
+class GateParams(Strict):
+    recall: Share
+    fpr: Share
+    adv5_recall: Share
+    adv9_recall: Share
+    adaptive_recall: Share
+    source_recall: Share
+    source_fpr: Share
+    family_recall: Share
+    min_attack_rows: PositiveInt
+    min_benign_rows: PositiveInt
+
+
+class PromoteParams(Strict):
+    tolerance: dict[str, Share]
+
+    @model_validator(mode="after")
+    def _names_gate_metrics(self) -> Self:
+        if set(self.tolerance) != set(GATE_METRICS):
+            raise ValueError(f"tolerance needs exactly these keys: {', '.join(GATE_METRICS)}")
+        return self
+
+
+GATE_METRICS = ("recall", "fpr", "adv5_recall", "adv9_recall", "adaptive_recall")
+
+
+class Params(Strict):
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    data: DataParams
+    simulate: SimulateParams
+    select: SelectParams
+    generate: GenerateParams
+    hybrid: HybridParams
+    # Each detector's own file checks its settings.
+    detectors: Annotated[dict[str, dict[str, Any]], Field(min_length=1)]
+    baseline: dict[str, Any]
+    threshold: ThresholdParams
+    evaluate: EvaluateParams
+    gate: GateParams
+    promote: PromoteParams

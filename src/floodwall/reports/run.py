@@ -1,0 +1,115 @@
+"""The report of one training run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from floodwall.evaluation.gates import TITLES
+from floodwall.evaluation.probes import GIVEAWAY
+from floodwall.reports.page import bars, chart, line, page
+from floodwall.traffic.schema import COLUMNS, Array, Columns
+
+# Key, title, and whether it reads best as a percentage.
+_ROWS = (
+    ("recall", "Recall", False),
+    ("fpr", "False positives", True),
+    ("precision", "Precision", False),
+    ("novel_recall", "Recall with no training twin", False),
+    ("adv5_real", "Adv-5, real rows", False),
+    ("adv5_generated", "Adv-5, generated rows", False),
+    ("adv9_real", "Adv-9, real rows", False),
+    ("adv9_generated", "Adv-9, generated rows", False),
+    ("adv9_one_donor", "Adv-9 from one donor", False),
+    ("adaptive_recall", "Adaptive recall", False),
+    ("scrambled_benign_flagged", "Scrambled benign flagged", True),
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    verdict: dict[str, Any]
+    models: dict[str, Any]
+    timings: dict[str, Any]
+    data: dict[str, Any]
+    validated: dict[str, Any]
+    generator: dict[str, Any]
+    features: Sequence[str]
+    real: Columns
+    generated: Columns
+
+
+def distribution(title: str, samples: dict[str, Array], unit: str) -> Markup:
+    """Cumulative distributions, on an axis that is logarithmic above 1."""
+    shares = np.linspace(0, 1, 201)
+    traces = [
+        line(name, np.maximum(np.quantile(values, shares, method="nearest"), 1).tolist(), shares.tolist())
+        for name, values in samples.items()
+    ]
+    return chart(
+        title, traces, f"{unit} (1 stands for 1 or less)", "share of records", xaxis={"type": "log", "dtick": 1}
+    )
+
+
+def _hardening(run: Run) -> Markup:
+    metrics = ("recall", "adv5_recall", "adv9_recall", "adaptive_recall")
+    traces = [
+        bars(
+            f"{name}, at {test['fpr']:.2%} false positives",
+            [TITLES[metric].removesuffix(" recall") for metric in metrics],
+            [test[metric] for metric in metrics],
+            texttemplate="%{y:.3f}",
+        )
+        for name in (run.verdict["winner"], "baseline")
+        for test in [run.models[name]["test"]]
+    ]
+    return chart("With and without hardening", traces, y="recall", yaxis={"range": [0, 1.02]})
+
+
+def _curves(run: Run) -> list[Markup]:
+    def traces(key: str, x: str, y: str) -> list[dict[str, Any]]:
+        return [
+            line(name, [point[x] for point in model["test"][key]], [point[y] for point in model["test"][key]])
+            for name, model in run.models.items()
+        ]
+
+    logarithmic = {"type": "log", "dtick": 1, "tickformat": ".2~%"}
+    return [
+        chart(
+            "Recall against false positives",
+            traces("curve", "fpr", "recall"),
+            "false positives",
+            "recall",
+            xaxis=logarithmic,
+        ),
+        chart("Precision against recall", traces("curve", "recall", "precision"), "recall", "precision"),
+        chart(
+            "Recall against the attacker's budget",
+            traces("recall_by_budget", "queries", "recall"),
+            "queries a record",
+            "recall",
+        ),
+    ]
+
+
+def render(run: Run) -> str:
+    fidelity = run.generator["by_column"]
+    distributions = [
+        distribution(
+            f"{COLUMNS[name].title} ({fidelity[name]:.3f})",
+            {"real": run.real[name], "generated": run.generated[name]},
+            COLUMNS[name].unit,
+        )
+        for name in sorted(run.features, key=fidelity.get)[:6]
+    ]
+    return page(
+        "run.html",
+        run=run,
+        rows=_ROWS,
+        giveaways=[row for row in run.verdict["reliance"] if row["alone"] >= GIVEAWAY],
+        hardening=_hardening(run),
+        distributions=distributions,
+        curves=_curves(run),
+    )

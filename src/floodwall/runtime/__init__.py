@@ -1,0 +1,1 @@
+"""What a deployed detector needs: bundle, registry and scorer."""

@@ -1,0 +1,89 @@
+"""What ships: ONNX graphs and a JSON manifest in one folder. No pickle."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from floodwall.errors import CorruptBundleError, InputError
+from floodwall.files import read_json, write_json
+from floodwall.runtime.model import Model
+from floodwall.traffic.schema import CORE
+
+FORMAT = 1
+MANIFEST, RECORD_MODEL, REFERENCE = "manifest.json", "record.onnx", "reference.parquet"
+
+# The manifest's keys that decide a verdict. With the graphs, they make the version.
+_DECIDING = ("features", "threshold", "meter")
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _version(manifest: Mapping[str, Any], graphs: Mapping[str, bytes]) -> str:
+    deciding = [[manifest[key] for key in _DECIDING], {name: _digest(graph) for name, graph in graphs.items()}]
+    return _digest(json.dumps(deciding, sort_keys=True).encode())[:12]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: dict[str, Any]
+    graphs: dict[str, bytes]
+
+    @classmethod
+    def of(cls, manifest: Mapping[str, Any], graphs: dict[str, bytes]) -> "Bundle":
+        return cls(
+            {**manifest, "format": FORMAT, "version": _version(manifest, graphs), "graphs": sorted(graphs)}, graphs
+        )
+
+    @classmethod
+    def open(cls, folder: Path) -> "Bundle":
+        """Load a bundle, refusing one that is damaged or too new."""
+        try:
+            manifest = read_json(folder / MANIFEST)
+            if manifest["format"] > FORMAT:
+                raise InputError(
+                    f"{folder} is a bundle of format {manifest['format']}, and this Floodwall reads up to {FORMAT}. "
+                    "Upgrade Floodwall."
+                )
+            graphs = {name: (folder / name).read_bytes() for name in manifest["graphs"]}
+            if _version(manifest, graphs) != manifest["version"]:
+                raise ValueError("its content does not match its version")
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise CorruptBundleError(
+                f"The bundle in {folder} is corrupt ({error}). "
+                "Run `floodwall rollback`, or `floodwall run` to rebuild it."
+            ) from error
+        return cls(manifest, graphs)
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, graph in self.graphs.items():
+            (folder / name).write_bytes(graph)
+        write_json(folder / MANIFEST, self.manifest)
+
+    @cached_property
+    def model(self) -> Model:
+        return Model(self.graphs[RECORD_MODEL], self.manifest["features"])
+
+    @property
+    def version(self) -> str:
+        return self.manifest["version"]
+
+    @property
+    def threshold(self) -> float:
+        """A score above this is an attack."""
+        return self.manifest["threshold"]
+
+    @property
+    def simulated(self) -> bool:
+        return self.manifest["data"]["simulated"]
+
+    @property
+    def extra(self) -> list[str]:
+        """The columns that it needs beyond the core."""
+        return [name for name in self.manifest["features"] if name not in CORE]

@@ -1,0 +1,40 @@
+"""The one scoring path, from checked records to verdicts."""
+
+import numpy as np
+import polars as pl
+
+from floodwall.errors import InputError
+from floodwall.runtime.bundle import Bundle
+from floodwall.traffic.dataset import take
+from floodwall.traffic.dialects import WHY_METERS_DIFFER
+from floodwall.traffic.reader import Batch
+from floodwall.traffic.schema import Array
+
+VERDICTS = ("benign", "attack", "invalid")
+_VERDICTS = pl.Series("verdict", VERDICTS)
+
+
+def score_batch(bundle: Bundle, batch: Batch, parallel: bool = True) -> Array:
+    """A score for each row, NaN where the row is invalid."""
+    if batch.dialect.meter != bundle.manifest["meter"]:
+        raise InputError(
+            f"{batch.name} was written by the {batch.dialect.meter.title()} meter, and the champion was trained on "
+            f"the {bundle.manifest['meter'].title()} meter's records. {WHY_METERS_DIFFER} Meter the capture again."
+        )
+    if not batch.reason.count():
+        return bundle.model.score(batch.columns, parallel)
+    scores = np.full(len(batch), np.nan, np.float32)
+    scores[batch.usable] = bundle.model.score(take(batch.columns, batch.usable), parallel)
+    return scores
+
+
+def verdict_codes(bundle: Bundle, scores: Array) -> Array:
+    """Positions in VERDICTS."""
+    return (scores > bundle.threshold) + np.isnan(scores) * np.uint8(2)
+
+
+def verdicts(bundle: Bundle, batch: Batch, scores: Array) -> pl.DataFrame:
+    """`score`, `verdict` and `reason` for each row."""
+    return pl.DataFrame(
+        [pl.Series("score", scores, nan_to_null=True), _VERDICTS.gather(verdict_codes(bundle, scores)), batch.reason]
+    )

@@ -1,0 +1,1 @@
+"""Simulated traffic, as arrays of packets. Nothing here touches a network."""

@@ -1,0 +1,111 @@
+import hashlib
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from floodwall.errors import InputError
+from floodwall.params import DataParams
+from floodwall.progress import say, track
+from floodwall.stages.artifacts import Artifacts
+from floodwall.traffic import dataset
+from floodwall.traffic.dialects import SIMULATED, WHY_METERS_DIFFER
+from floodwall.traffic.intake import Tally, trainable
+from floodwall.traffic.labels import OTHER, UNLABELLED, family_of
+from floodwall.traffic.reader import read_records
+from floodwall.traffic.sources import DataFile, check_patterns, find_files
+from floodwall.workspace import Workspace
+
+
+def _spill(file: DataFile, params: DataParams, prefix: Path) -> Tally:
+    """Stream one file's trainable rows to disk."""
+    tally = Tally()
+    batches = read_records(file.path, params.extra, ("protocol", "label"))
+    held_out = any(map(file.matches, params.hold_out))
+    for at, rows in enumerate(trainable(batches, params.labels, tally)):
+        rows = rows.with_columns(source=pl.lit(file.source), held_out=held_out)
+        rows.write_parquet(f"{prefix}-{at:06}.parquet", compression="lz4", row_group_size=4096)
+
+    broken, rows_read = tally.rejected.total(), tally.rejected.total() + tally.labels.total()
+    if broken > max(params.max_broken_share * rows_read, 1):  # one is allowed: files often end mid-row
+        reason, count = tally.rejected.most_common(1)[0]
+        raise InputError(
+            f"{file.path}: {broken:,} of {rows_read:,} rows are broken, most often because {reason} ({count:,}). "
+            f"Mend the file, or raise data.max_broken_share from {params.max_broken_share}."
+        )
+    if set(tally.families(params.labels)) == {UNLABELLED}:
+        raise InputError(f"{file.path} has no labels. Add a Label column, or move the file out of data.source.")
+    return tally
+
+
+def _one_meter(tallies: dict[DataFile, Tally]) -> str:
+    meters = {dialect.meter: file for file, tally in tallies.items() for dialect in tally.dialects}
+    if len(meters) > 1:
+        raise InputError(
+            f"{meters['python'].path} is from the Python meter and {meters['java'].path} from the Java meter. "
+            f"{WHY_METERS_DIFFER} Train on one kind only."
+        )
+    return next(iter(meters))
+
+
+def _describe(file: DataFile, tally: Tally, params: DataParams) -> dict[str, Any]:
+    aside = {
+        label or UNLABELLED: rows
+        for label, rows in tally.labels.items()
+        if family_of(label, params.labels) in (OTHER, UNLABELLED)
+    }
+    return {
+        "name": str(file.name),
+        "source": file.source,
+        "dialect": tally.dialect,
+        "rows": tally.labels.total() + tally.rejected.total(),
+        "rejected": dict(tally.rejected),
+        "set_aside": aside,
+    }
+
+
+def run(workspace: Workspace) -> None:
+    """Read the files into one schema, merge duplicates and split by content."""
+    params, artifacts = workspace.params.data, Artifacts(workspace)
+    files, passed_over = find_files(workspace.root / params.source)
+    check_patterns(params.hold_out, files, "params.yaml: data.hold_out")
+
+    workspace.build.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".spill-", dir=workspace.build) as spill:
+        tallies = {
+            file: _spill(file, params, Path(spill, f"{at:06}"))
+            for at, file in enumerate(track(files, "Reading", "file"))
+        }
+        meter = _one_meter(tallies)
+        merged = dataset.merge(sorted(Path(spill).iterdir()), params.max_family_rows)
+
+    splits = dataset.split(merged.records, params.validation_share, params.test_share)
+    for name, rows in splits.items():
+        artifacts.write_table(f"ingested/{name}", rows)
+    described = [_describe(file, tally, params) for file, tally in tallies.items()]
+    groups = merged.records.group_by("source", "family").agg(distinct=pl.len(), rows=pl.col("count").sum())
+    summary = {
+        "meter": meter,
+        "simulated": any(SIMULATED in tally.dialects for tally in tallies.values()),
+        "hash": hashlib.sha256(merged.records.select("key", "source", "family").write_csv().encode()).hexdigest(),
+        "rows": sum(file["rows"] for file in described),
+        "distinct": merged.records.height,
+        "rejected": sum((Counter(file["rejected"]) for file in described), Counter()),
+        "set_aside": sum((Counter(file["set_aside"]) for file in described), Counter()),
+        "tied": merged.tied,
+        "outvoted": merged.outvoted,
+        "left_out": merged.left_out.to_dicts(),
+        "splits": {name: rows.height for name, rows in splits.items()},
+        "groups": groups.sort("source", "family").to_dicts(),
+        "files": described,
+        "passed_over": passed_over,
+    }
+    artifacts.write_facts("ingested/summary", summary)
+    say(
+        f"{summary['rows']:,} rows gave {merged.records.height:,} distinct records. Set aside: "
+        f"{sum(tally.rejected.total() for tally in tallies.values()):,} broken, "
+        f"{sum(sum(file['set_aside'].values()) for file in described):,} of other or no label, {merged.tied:,} tied, "
+        f"{merged.left_out['rows'].sum():,} beyond data.max_family_rows, and {len(passed_over)} files of other kinds."
+    )

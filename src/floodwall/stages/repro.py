@@ -1,0 +1,46 @@
+"""Running the pipeline through DVC, for the command line and for Prefect alike."""
+
+import importlib
+import subprocess
+import sys
+from pathlib import Path
+
+from floodwall.errors import InputError, RunError
+from floodwall.files import read_json, write_json
+from floodwall.stages.exclusive import exclusive_run
+from floodwall.workspace import Workspace
+
+
+def failure_path(workspace: Workspace) -> Path:
+    """Where a failed stage leaves its message: DVC itself passes on nothing but the failure."""
+    return workspace.state / "failure.json"
+
+
+def prepare(workspace: Workspace) -> None:
+    """Refuse bad settings before any work, and make sure that a missing or damaged champion is replaced."""
+    from floodwall.stages.scaffold import attach  # the stages themselves need none of this
+
+    workspace.params  # noqa: B018 - loading checks them
+    attach(workspace)
+    if not workspace.registry.has_whole_champion():
+        (workspace.registry.home / "decision.json").unlink(missing_ok=True)
+
+
+def repro(workspace: Workspace, *arguments: str) -> None:
+    failure_path(workspace).unlink(missing_ok=True)
+    command = [sys.executable, "-m", "dvc", "repro", *arguments]
+    if subprocess.run(command, cwd=workspace.root, stdout=sys.__stderr__).returncode:
+        if not failure_path(workspace).exists():
+            raise RunError("The pipeline failed. DVC's message is above.")
+        failure = read_json(failure_path(workspace))
+        raise (InputError if failure["bad_input"] else RunError)(failure["message"])
+
+
+def run_stage(workspace: Workspace, name: str, arguments: list[str]) -> None:
+    """What DVC calls for each stage."""
+    with exclusive_run(workspace):
+        try:
+            importlib.import_module(f"floodwall.stages.{name}").run(workspace, *arguments)
+        except (InputError, RunError) as error:
+            write_json(failure_path(workspace), {"bad_input": isinstance(error, InputError), "message": str(error)})
+            raise

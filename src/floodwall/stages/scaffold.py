@@ -1,0 +1,81 @@
+"""Making a workspace, and tying it to this installation."""
+
+import json
+import re
+import shutil
+import sysconfig
+from pathlib import Path
+
+from floodwall.errors import InputError
+from floodwall.files import write_text
+from floodwall.traffic.sources import find_files
+from floodwall.workspace import Workspace
+
+PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries the checkout's files; an editable install reads them in place.
+TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
+PARTS = (
+    "dvc.yaml",
+    "params.yaml",
+    ".dvcignore",
+    ".gitignore",
+    ".dvc/config",
+    ".dvc/.gitignore",
+    "expectations",
+    "flows",
+    "serving",
+)
+
+
+def _link(link: Path, target: Path) -> None:
+    if link.is_symlink() and link.readlink() != target:
+        link.unlink()
+    if not link.exists():
+        link.parent.mkdir(exist_ok=True)
+        link.symlink_to(target, target_is_directory=True)
+
+
+def attach(workspace: Workspace) -> None:
+    """Point dvc.yaml's code and command paths at this installation, and tell DVC whether there is Git."""
+    from dvc.config import Config
+
+    _link(workspace.root / "src" / "floodwall", PACKAGE)
+    _link(workspace.state / "bin", Path(sysconfig.get_path("scripts")))
+    with Config(str(workspace.root / ".dvc")).edit("local") as config:
+        config["core"]["no_scm"] = not (workspace.root / ".git").exists()
+
+
+def create(folder: Path, data: Path | None) -> Workspace:
+    """Add whatever `folder` lacks of a workspace. Files that are there stay as they are."""
+    if data:
+        find_files(data)
+    for part in PARTS:
+        source, target = TEMPLATE / part, folder / part
+        if not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.is_dir():
+                shutil.copytree(source, target, ignore=shutil.ignore_patterns("__pycache__"))
+            else:
+                shutil.copyfile(source, target)
+    workspace = Workspace(folder.resolve())
+    attach(workspace)
+    if data:
+        set_source(workspace, data)
+    return workspace
+
+
+def set_source(workspace: Workspace, data: Path) -> None:
+    """Rewrite data.source in place, which keeps the file's comments and layout."""
+    find_files(data)
+    data = data.resolve()
+    if workspace.root.is_relative_to(data):
+        raise InputError(f"{data} contains the workspace itself. Put the data in a folder of its own.")
+    source = data.relative_to(workspace.root) if data.is_relative_to(workspace.root) else data
+    path = workspace.root / "params.yaml"
+    quoted = json.dumps(str(source), ensure_ascii=False)
+    text, found = re.subn(
+        r"(?m)^([ \t]+source:).*$", lambda key: f"{key[1]} {quoted}", path.read_text("utf-8"), count=1
+    )
+    if not found:
+        raise InputError(f"{path} has no line for data.source. Add one.")
+    write_text(path, text)

@@ -1,0 +1,24 @@
+from floodwall.detectors.shared import contract
+from floodwall.detectors.shared.exporting import export
+from floodwall.stages.artifacts import BASELINE, Artifacts
+from floodwall.traffic.dataset import take
+from floodwall.workspace import Workspace
+
+CHECKED_ROWS = 20_000
+
+
+def run(workspace: Workspace, name: str) -> None:
+    """Fit one detector on the hybrid set, or the baseline forest on real rows alone, and export it."""
+    params, artifacts = workspace.params, Artifacts(workspace)
+    features = artifacts.facts("selected")["features"]
+    if name == BASELINE:
+        clean = artifacts.split("train")
+        detector = contract.train(
+            "forest", params.baseline, clean.frame.with_columns(weight=1.0), features, params.seed
+        )
+    else:
+        detector = contract.train(name, params.detectors[name], artifacts.table("hybrid"), features, params.seed)
+
+    model, agreement = export(detector, take(artifacts.split("validation").columns, slice(CHECKED_ROWS)))
+    artifacts.write_facts(f"models/{name}/notes", {**detector.fitted.notes, "export_agreement": agreement})
+    artifacts.path(f"models/{name}/model.onnx").write_bytes(model.graph)

@@ -1,0 +1,1 @@
+"""Generators of synthetic records, and their fidelity."""

@@ -1,0 +1,1 @@
+"""What a flow record is, and how files and packets become records."""

@@ -1,0 +1,114 @@
+"""Streaming delimited text as people save it: any usual separator, titles, blank and broken lines."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO
+
+import polars as pl
+
+from floodwall.errors import InputError
+from floodwall.traffic.schema import COLUMNS, column_named
+
+CHUNK_BYTES = 16 << 20
+MAX_LINE_BYTES = 1 << 20
+HEADER_WITHIN = 30  # lines
+
+Choose = Callable[[tuple[str, ...]], dict[str, int]]  # from headings to the position of each wanted column
+
+
+@dataclass(frozen=True)
+class Table:
+    """Some rows under schema names, not yet checked. A `reason` column marks rows known to be broken."""
+
+    name: str
+    headings: tuple[str, ...]
+    frame: pl.DataFrame
+    separator: str = ","
+
+
+def _find_header(stream: IO[bytes], name: str) -> tuple[tuple[str, ...], str]:
+    first: list[str] = []
+    for _ in range(HEADER_WITHIN):
+        line = stream.readline(1 << 16).decode("utf-8-sig", "replace").strip("\r\n")
+        if "\0" in line or "\r" in line:
+            raise InputError(f"{name} is not Parquet, Arrow or UTF-8 text with LF or CRLF lines. Save it as CSV UTF-8.")
+        splits = {separator: next(csv.reader([line], delimiter=separator), []) for separator in ",;\t|"}
+        for separator, cells in splits.items():
+            if sum(column_named(cell) in COLUMNS for cell in cells) >= 5:
+                return tuple(cells), separator
+        first = first or max(splits.values(), key=len)
+    if not first:
+        raise InputError(f"{name} is empty. Give a CICFlowMeter file with a header and rows.")
+    return tuple(first), ","  # the caller names what is missing
+
+
+def _chunks(stream: IO[bytes], name: str) -> Iterator[bytes]:
+    while chunk := stream.read(CHUNK_BYTES):
+        rest = stream.readline(MAX_LINE_BYTES)
+        if len(rest) == MAX_LINE_BYTES:
+            raise InputError(f"{name} has a line longer than {MAX_LINE_BYTES:,} bytes. Is it a CSV file?")
+        chunk += rest
+        if b'"' in chunk and chunk.count(b'"') % 2:  # the cut fell inside a quoted cell
+            chunk += stream.readline(MAX_LINE_BYTES)
+        yield chunk
+
+
+def _parse_regular(chunk: bytes, width: int, separator: str, wanted: dict[str, int]) -> pl.DataFrame | None:
+    """The fast way, or None unless every line is a whole row."""
+    # Other separators come with other number formats, which the reader converts from text.
+    numbers = {at for name, at in wanted.items() if COLUMNS[name].unit != "text" and separator == ","}
+    schema = pl.Schema({str(at): pl.Float64() if at in numbers else pl.String() for at in range(width)})
+    try:
+        frame = pl.scan_csv(chunk, has_header=False, separator=separator, schema=schema, encoding="utf8-lossy").select(
+            **{name: str(at) for name, at in wanted.items()}, last=str(width - 1)
+        ).collect()  # fmt: skip
+    except pl.exceptions.PolarsError:
+        return None
+    whole = chunk.count(separator.encode()) == frame.height * (width - 1)
+    whole = whole and frame["last"].null_count() in (0, frame.height) and not frame["duration"].has_nulls()
+    if frame["duration"].dtype == pl.String:  # a header among the rows
+        whole = whole and not frame["duration"].str.contains("(?i)duration").any()
+    return frame.drop("last") if whole else None
+
+
+def _split_lines(text: str, separator: str) -> Iterator[list[str]]:
+    try:
+        return iter(list(csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)))
+    except csv.Error:  # a stray quote must cost one row, not all that follow it
+        return (next(csv.reader([line[:100_000]], delimiter=separator), []) for line in text.splitlines())
+
+
+def _parse_ragged(chunk: bytes, headings: Sequence[str], separator: str, wanted: dict[str, int]) -> pl.DataFrame:
+    width = len(headings)
+    least = max(at for at, heading in enumerate(headings) if heading.strip()) + 1
+    rows: list[list[str | None]] = []
+    for cells in _split_lines(chunk.decode("utf-8", "replace"), separator):
+        if len(cells) < least or any(cell.strip() for cell in cells[width:]):
+            if any(cell.strip() for cell in cells):
+                fault = "cut off" if len(cells) < least else "longer than the header"
+                rows.append([*[None] * len(wanted), f"the row is {fault}"])
+        elif cells[wanted["duration"]].strip() != headings[wanted["duration"]].strip() and any(map(str.strip, cells)):
+            rows.append([*(cells[at] for at in wanted.values()), None])
+    return pl.DataFrame(rows, schema=dict.fromkeys([*wanted, "reason"], pl.String), orient="row")
+
+
+def _drop_cut_label(frame: pl.DataFrame) -> pl.DataFrame:
+    """A file that stops inside its last cell has a whole record with part of a label."""
+    last, earlier = frame["label"][-1], frame["label"].head(-1).unique().drop_nulls()
+    if last and last not in earlier and earlier.str.starts_with(last).any():
+        return frame.with_columns(label=pl.when(pl.col("label") != last).then("label"))
+    return frame
+
+
+def read_delimited(stream: IO[bytes], name: str, choose: Choose) -> Iterator[Table]:
+    headings, separator = _find_header(stream, name)
+    wanted = choose(headings)
+    for chunk in _chunks(stream, name):
+        frame = _parse_regular(chunk, len(headings), separator, wanted)
+        if frame is None:
+            frame = _parse_ragged(chunk, headings, separator, wanted)
+        if frame.height and not chunk.endswith(b"\n") and wanted.get("label") == len(headings) - 1:
+            frame = _drop_cut_label(frame)
+        yield Table(name, headings, frame, separator)

@@ -1,0 +1,63 @@
+"""Sorting a file's rows into those that can be trained on and those set aside, with counts."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from floodwall.errors import InputError
+from floodwall.traffic.dialects import Dialect
+from floodwall.traffic.identities import contradictions
+from floodwall.traffic.labels import OTHER, UNLABELLED, family_of
+from floodwall.traffic.normalise import content_key
+from floodwall.traffic.reader import Batch, with_faults
+
+
+@dataclass
+class Tally:
+    dialects: set[Dialect] = field(default_factory=set)
+    rejected: Counter[str] = field(default_factory=Counter)  # broken rows, by reason
+    labels: Counter[str] = field(default_factory=Counter)  # the others, by label as written
+
+    def add(self, batch: Batch) -> pl.Series:
+        """Count a batch. Return each row's label as written, null where the row is broken."""
+        reason = with_faults(batch.reason, contradictions(batch.columns))
+        written = batch.context.get_column("label", default=pl.repeat("", len(batch), eager=True))
+        labels = written.cast(pl.String).fill_null("").set(reason.is_not_null(), None)
+        self.dialects.add(batch.dialect)
+        self.rejected.update(dict(reason.drop_nulls().value_counts().sort("reason").rows()))
+        self.labels.update(dict(sorted(labels.drop_nulls().value_counts().rows())))
+        return labels
+
+    @property
+    def dialect(self) -> str:
+        return ", ".join(sorted(dialect.name for dialect in self.dialects))
+
+    def families(self, own: Mapping[str, str]) -> Counter[str]:
+        """Counts by family, with unknown labels as written."""
+        counts: Counter[str] = Counter()
+        for label, rows in self.labels.items():
+            counts[family_of(label, own) or label] += rows
+        return counts
+
+
+def families_of(labels: pl.Series, own: Mapping[str, str], name: str) -> pl.Series:
+    known = {label: family_of(label, own) for label in labels.drop_nulls().unique().sort().head(1000)}
+    if unknown := [label[:40] for label, family in known.items() if family is None]:
+        listed = ", ".join(f'"{label}"' for label in unknown[:5])
+        raise InputError(
+            f"{name} has labels that Floodwall does not know: {listed}. Map each under data.labels in params.yaml, "
+            f'as in {{"{unknown[0]}": benign}}, to benign, to other (set aside) or to a name for its attack family.'
+        )
+    return labels.replace_strict(known, default=None, return_dtype=pl.String)
+
+
+def trainable(batches: Iterable[Batch], own: Mapping[str, str], tally: Tally) -> Iterator[pl.DataFrame]:
+    """Each batch's whole, labelled rows, sorted by `key` and with equal ones counted together."""
+    for batch in batches:
+        family = families_of(tally.add(batch), own, batch.name)
+        rows = pl.DataFrame(batch.columns).with_columns(key=content_key(batch.columns), family=family)
+        rows = rows.filter(~pl.col("family").is_in([OTHER, UNLABELLED]))
+        counted = rows.with_columns(count=pl.len().over("key", "family").cast(pl.Int64))
+        yield counted.unique(["key", "family"], keep="first").sort("key", "family")

@@ -1,0 +1,113 @@
+"""Fixtures made in code, and ways to run Floodwall as a user does."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from ruamel.yaml import YAML
+
+from floodwall.simulation.demo import demo_records
+from floodwall.traffic.dataset import Labelled
+from floodwall.traffic.packets import PACKET, address_bits
+from floodwall.traffic.schema import COLUMNS, CORE, TCP
+
+BIN = Path(sys.executable).parent
+ROOT = Path(__file__).parents[1]
+
+# Small and quick, with gates to match: a thousand rows cannot show a false-positive rate of 0.1%.
+SHRUNKEN = {
+    "simulate": {"conversations": 3000, "attacks": 1500},
+    "generate": {"rows": 500, "max_steps": 200},
+    "hybrid": {"max_base_rows": 3000, "mining_rounds": 1, "mining_queries": 10},
+    "baseline": {"trees": 20},
+    "threshold": {"target_fpr": 0.005},
+    "evaluate": {"adaptive_queries": 20, "adaptive_rows": 200},
+    "gate": {"recall": 0.97, "fpr": 0.02, "adv5_recall": 0.9, "adv9_recall": 0.85, "adaptive_recall": 0.7}
+    | {"source_recall": 0.9, "source_fpr": 0.04, "family_recall": 0.7},
+}
+ONE_DETECTOR = {"boosted": {"trees": 60, "learning_rate": 0.3}}
+
+
+def call(folder, *command, expect=0, **options):
+    """Run an installed command without activating its environment."""
+    words = [str(BIN / command[0]), *map(str, command[1:])]
+    done = subprocess.run(words, cwd=folder, capture_output=True, text=True, **options)
+    assert expect is None or done.returncode == expect, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def floodwall(folder, *arguments, **options):
+    return call(folder, "floodwall", *arguments, **options)
+
+
+def floodwall_json(folder, *arguments):
+    return json.loads(floodwall(folder, *arguments, "--json").stdout)
+
+
+def set_params(workspace, detectors=None, **sections):
+    yaml, path = YAML(), workspace / "params.yaml"
+    params = yaml.load(path)
+    for name, values in sections.items():
+        if isinstance(values, dict):
+            params[name].update(values)
+        else:
+            params[name] = values
+    params["detectors"] = detectors or params["detectors"]
+    yaml.dump(params, path)
+
+
+def new_workspace(folder, *arguments, detectors=ONE_DETECTOR):
+    floodwall(folder.parent, "init", folder, *arguments)
+    set_params(folder, detectors, **SHRUNKEN)
+    return folder
+
+
+def copy_workspace(source, target):
+    return Path(shutil.copytree(source, target, symlinks=True))
+
+
+def read(workspace, name):
+    return json.loads((workspace / name).read_text())
+
+
+def champion(workspace):
+    return read(workspace, "registry/champion.json")["line"][-1]
+
+
+@cache
+def simulated(conversations=1500, attacks=800, seed=1):
+    return demo_records(conversations, attacks, seed).drop("simulated")
+
+
+def labelled(conversations=1500, attacks=800, seed=1):
+    frame = simulated(conversations, attacks, seed).select(*CORE, family="label").unique(maintain_order=True)
+    return Labelled(frame.with_columns(attack=pl.col("family") != "benign", source=pl.lit("lab"), weight=1.0, count=1))
+
+
+def as_cic(records):
+    """Under CICFlowMeter's own headings."""
+    return records.with_columns(pl.col("time").dt.strftime("%Y-%m-%d %H:%M:%S%.6f")).rename(
+        lambda name: COLUMNS[name].title
+    )
+
+
+def packet(time, source="10.0.0.1:1000", destination="10.0.0.2:80", length=0, flags=16, protocol=TCP, window=100):
+    row = np.zeros(1, PACKET)
+    for end, text in (("src", source), ("dst", destination)):
+        address, _, port = text.rpartition(":")
+        (row[f"{end}_hi"], row[f"{end}_lo"]), row[f"{end}_port"] = address_bits(address), int(port)
+    row["time"], row["length"], row["size"] = time, length, length + 40
+    row["flags"], row["protocol"], row["window"] = flags, protocol, window
+    return row
+
+
+def real_data():
+    folder = os.environ.get("FLOODWALL_TEST_DATA")
+    return Path(folder).resolve() if folder else None

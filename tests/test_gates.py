@@ -1,0 +1,92 @@
+import numpy as np
+import polars as pl
+import pytest
+from helpers import ROOT, labelled
+from scipy.stats import binomtest
+from sklearn.feature_selection import f_classif
+
+from floodwall.detectors.shared import contract
+from floodwall.evaluation.gates import failures, pick_winner, regressions
+from floodwall.evaluation.metrics import rate, set_threshold, threshold_for
+from floodwall.evaluation.trial import Trial
+from floodwall.features.selection import anova_f, rank_by_anova
+from floodwall.traffic.dataset import Labelled, size
+from floodwall.workspace import Workspace
+
+PARAMS = Workspace(ROOT).params
+TRAIN, VALIDATION, TEST = (labelled(4000, 1200, seed) for seed in (1, 2, 3))
+RANKING = list(rank_by_anova(TRAIN.columns, TRAIN.attack))
+QUICK = PARAMS.evaluate.model_copy(update={"adaptive_rows": 200, "adaptive_queries": 30})
+TRIAL = Trial(TEST, VALIDATION.attacks, RANKING, np.ones(len(TEST), bool), QUICK, 0)
+
+
+def failed(figures):
+    return {check.metric for check in failures(figures, PARAMS.gate)}
+
+
+def figures(**changes):
+    good = {"recall": 0.999, "fpr": 0.001, "adv5_recall": 0.999, "adv9_recall": 0.999, "adaptive_recall": 0.97}
+    return good | {"source_recall": {}, "source_fpr": {}, "family_recall": {}} | changes
+
+
+def test_the_clean_baseline_fails_although_it_looks_good():
+    forest = contract.train("forest", {"trees": 50}, TRAIN.frame, RANKING, 0)
+    result = TRIAL.run(forest.score, threshold_for(forest.score(VALIDATION.benign), 0.001))
+    assert result["recall"] > 0.97 and result["fpr"] < 0.005
+    assert {"adv5_recall", "adv9_recall", "adaptive_recall"} <= failed(result)
+
+
+def test_flagging_everything_fails():
+    result = TRIAL.run(lambda columns: np.ones(size(columns)), 0.5)
+    assert result["recall"] == result["adaptive_recall"] == result["fpr"] == 1
+    assert failed(result) == {"fpr"}
+
+
+def test_a_small_source_or_family_fails_alone_once_it_has_enough_rows():
+    def groups(rows):
+        return {"large": {"value": 1.0, "rows": 9000}, "small": {"value": 0.5, "rows": rows}}
+
+    assert failed(figures(family_recall=groups(200), source_recall=groups(200))) == {"family_recall", "source_recall"}
+    assert failed(figures(family_recall=groups(199))) == set()
+
+
+def test_the_winner_passes_then_is_strongest_then_is_cheapest():
+    candidates = {"fails": figures(recall=0.98, adaptive_recall=1), "weak": figures(adaptive_recall=0.92)}
+    cost = {"fails": 1, "weak": 1, "dear": 9, "cheap": 2}
+    assert pick_winner(candidates, cost, PARAMS.gate) == "weak"
+    assert pick_winner(candidates | {"dear": figures(), "cheap": figures()}, cost, PARAMS.gate) == "cheap"
+
+
+def test_a_challenger_may_be_worse_only_within_the_tolerance():
+    def objections(challenger, champion):
+        return regressions(challenger, champion, PARAMS.promote.tolerance, PARAMS.gate)
+
+    assert objections(figures(recall=0.998), figures()) == []
+    assert objections(figures(adaptive_recall=0.93), figures()) == [
+        "Adaptive recall is 0.9300 against the champion's 0.9700"
+    ]
+    # This champion's recall comes from flagging a fifth of ordinary traffic.
+    assert objections(figures(adaptive_recall=0.93), figures(fpr=0.2)) == []
+
+
+def test_the_threshold_meets_its_target_on_new_rows():
+    rng = np.random.default_rng(0)
+    exceeded = [1 - threshold_for(rng.random(3000), 0.001) for _ in range(500)]
+    assert 0.0008 < np.mean(exceeded) < 0.0011
+
+
+def test_the_own_network_sets_the_threshold_once_it_has_enough_rows():
+    def threshold(own_rows):
+        frame = pl.DataFrame({"source": ["own"] * own_rows + ["lab"] * 50_000, "attack": False})
+        scores = np.concatenate([np.linspace(0, 0.9, own_rows), np.linspace(0, 0.5, 50_000)])
+        return set_threshold(scores, Labelled(frame), PARAMS.threshold)
+
+    assert threshold(1000) == (0.9, "own")
+    assert threshold(999)[0] < 0.87 and threshold(999)[1] == "all sources"
+
+
+def test_intervals_and_anova_agree_with_the_libraries():
+    ours, theirs = rate(np.arange(500) >= 3), binomtest(497, 500).proportion_ci(method="wilson")
+    assert (ours["low"], ours["high"]) == pytest.approx(tuple(theirs), abs=1e-5)
+    values = TRAIN.columns["iat_max"].astype(float)
+    assert anova_f(values, TRAIN.attack) == pytest.approx(f_classif(values[:, None], TRAIN.attack)[0][0])
