@@ -168,6 +168,21 @@ stages:
       - reports/metrics.json:
           cache: false
 
+  package:
+    cmd: ${stage} package
+    deps:
+      - registry/decision.json
+      - serving
+      - ${code}/stages/package.py
+      - ${code}/operations/packaging.py
+      - ${code}/api
+      - ${code}/runtime
+      - ${code}/traffic
+    params: [serve]
+    outs:
+      - build/package.json:
+          cache: false
+
 plots:
   - Recall against false positives:
       x: fpr

@@ -29,8 +29,7 @@ select:
 generate: # the WGAN-GP
   rows: 10000 # drawn for each of the three splits
   repair: true # work on ranks and enforce the schema's identities; false is the paper's plain recipe
-  epochs: 200 # the paper has 100, on far more rows than a small data set
-  max_steps: 4000 # critic steps, whatever the data's size; null for no limit
+  steps: 4000 # of the critic, whatever the data's size. The paper runs 100 epochs
   batch: 256
   learning_rate: 0.0002
   critic_steps: 4 # for each step of the generator
@@ -83,3 +82,25 @@ gate: # on the test split; a model that fails any is not promoted
 promote:
   # How much worse than the champion a winner may be, on the same validation rows, and still replace it.
   tolerance: {recall: 0.003, fpr: 0.001, adv5_recall: 0.005, adv9_recall: 0.01, adaptive_recall: 0.02}
+
+serve: # the limits hold for each worker
+  workers: 2
+  max_body_mb: 1024 # both as sent and unpacked
+  max_rows: 2000000
+  max_requests: 256 # in flight
+  max_large_requests: 2 # in flight, of those over 16 MB
+  log_mb: 200 # on disk for the sample of scored traffic, all workers together; 0 keeps none
+
+drift:
+  window_rows: 10000 # the latest of the served traffic, or a sample of a file
+  min_rows: 500 # distinct records, below which the status is too_few_rows
+  min_shift: 0.1 # KS distance at which a feature of the traffic called benign has moved, if that is also significant
+  max_novel_share: 0.15 # of the records called attacks may be unlike any in the reference
+  max_broken_share: 0.05 # of rows may be invalid or contradict themselves
+
+operations: # for `floodwall schedule`
+  train_cron: "0 3 * * *" # in UTC
+  monitor_cron: "0 * * * *"
+  prefect_port: 4200 # of the local server, on loopback; unused if PREFECT_API_URL names a server
+  webhook: null # a URL to post events to. FLOODWALL_WEBHOOK overrides it, and keeps its secret out of Git
+  notify_on: [drift, gate_failed, run_failed, promoted]

@@ -23,7 +23,7 @@ ROOT = Path(__file__).parents[1]
 # Small and quick, with gates to match: a thousand rows cannot show a false-positive rate of 0.1%.
 SHRUNKEN = {
     "simulate": {"conversations": 3000, "attacks": 1500},
-    "generate": {"rows": 500, "max_steps": 200},
+    "generate": {"rows": 500, "steps": 200},
     "hybrid": {"max_base_rows": 3000, "mining_rounds": 1, "mining_queries": 10},
     "baseline": {"trees": 20},
     "threshold": {"target_fpr": 0.005},

@@ -29,7 +29,7 @@ def test_the_closed_form_gradients_are_autograds():
 def test_generated_rows_are_possible_and_training_teaches_what_goes_together():
     train, held_out = labelled().attacks, labelled(seed=2).attacks
     untrained, trained = (
-        synthesise(train, 2000, DEFAULTS.model_copy(update={"max_steps": steps}), 0) for steps in (1, 800)
+        synthesise(train, 2000, DEFAULTS.model_copy(update={"steps": steps}), 0) for steps in (1, 2000)
     )
     assert possible(trained).all()
     assert fidelity(held_out, trained) > 0.9
@@ -37,7 +37,7 @@ def test_generated_rows_are_possible_and_training_teaches_what_goes_together():
 
 
 def test_the_plain_recipe_makes_impossible_rows():
-    plain = synthesise(labelled().attacks, 500, DEFAULTS.model_copy(update={"max_steps": 40, "repair": False}), 0)
+    plain = synthesise(labelled().attacks, 500, DEFAULTS.model_copy(update={"steps": 40, "repair": False}), 0)
     assert possible(plain).mean() < 0.9
 
 

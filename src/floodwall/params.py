@@ -1,6 +1,6 @@
 """The shape of params.yaml. Its values and their meanings are in that file."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -50,8 +50,7 @@ class SelectParams(Strict):
 class GenerateParams(Strict):
     rows: PositiveInt
     repair: bool
-    epochs: PositiveInt
-    max_steps: PositiveInt | None
+    steps: PositiveInt
     batch: Annotated[int, Field(ge=2)]
     learning_rate: PositiveFloat
     critic_steps: PositiveInt
@@ -109,6 +108,31 @@ class PromoteParams(Strict):
 GATE_METRICS = ("recall", "fpr", "adv5_recall", "adv9_recall", "adaptive_recall")
 
 
+class ServeParams(Strict):
+    workers: PositiveInt
+    max_body_mb: PositiveInt
+    max_rows: PositiveInt
+    max_requests: PositiveInt
+    max_large_requests: PositiveInt
+    log_mb: NonNegativeInt
+
+
+class DriftParams(Strict):
+    window_rows: PositiveInt
+    min_rows: Annotated[int, Field(ge=100)]
+    min_shift: OpenShare
+    max_novel_share: OpenShare
+    max_broken_share: OpenShare
+
+
+class OperationsParams(Strict):
+    train_cron: str
+    monitor_cron: str
+    prefect_port: Annotated[int, Field(ge=1, le=65535)]
+    webhook: Annotated[str, Field(pattern="^https?://")] | None
+    notify_on: list[Literal["drift", "gate_failed", "run_failed", "promoted"]]
+
+
 class Params(Strict):
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     data: DataParams
@@ -123,3 +147,6 @@ class Params(Strict):
     evaluate: EvaluateParams
     gate: GateParams
     promote: PromoteParams
+    serve: ServeParams
+    drift: DriftParams
+    operations: OperationsParams

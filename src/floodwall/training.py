@@ -14,11 +14,6 @@ def start(seed: int) -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def step_count(rows: int, batch: int, epochs: int, most: int | None) -> int:
-    steps = epochs * math.ceil(rows / batch)
-    return min(steps, most or steps)
-
-
 def batches(rows: int, batch: int, device: torch.device) -> Iterator[Tensor]:
     """Endless full batches of row numbers, reshuffled each epoch."""
     while True:

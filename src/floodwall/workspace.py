@@ -48,6 +48,11 @@ class Workspace:
         return self.root / "reports"
 
     @property
+    def traffic(self) -> Path:
+        """The sample of what the service scored."""
+        return self.root / "traffic"
+
+    @property
     def state(self) -> Path:
-        """What belongs to this machine: locks, links, Prefect's database and the traffic log."""
+        """What belongs to this machine: locks, links and Prefect's database."""
         return self.root / ".floodwall"

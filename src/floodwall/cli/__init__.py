@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from floodwall.cli import records, training
+from floodwall.cli import operations, records, training
 from floodwall.errors import InputError, RunError
 
 app = typer.Typer(
@@ -14,7 +14,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (training.init, training.run, records.inspect, records.score, training.models, training.rollback):
+for command in (
+    *(training.init, training.run, records.inspect, records.score, training.models, training.rollback),
+    *(operations.serve, operations.package, operations.drift, operations.schedule),
+):
     app.command()(command)
 app.command(hidden=True)(training.stage)
 

@@ -62,7 +62,7 @@ def score(file: Annotated[Path, typer.Argument(metavar="INPUT")], output: Output
     def scored() -> Iterator[pl.DataFrame]:
         context = [name for name in CONTEXT if name != "label"]
         for batch in track(read_records(file, bundle.extra, context), "Scoring", "batch"):
-            frame = verdicts(bundle, batch, score_batch(bundle, batch)).hstack(batch.context)
+            frame = verdicts(bundle, score_batch(bundle, batch), batch.reason).hstack(batch.context)
             yield frame.with_row_index("row", counts.total())
             counts.update(dict(frame["verdict"].value_counts().rows()))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floodwall.traffic.normalise import TIME_FLOOR, normalise
+from floodwall.traffic.normalise import TIME_FLOOR, mean_of, normalise
 from floodwall.traffic.schema import FLOW_TIMEOUT, TIMES, Array, Columns
 
 MAX_GROWTH, MAX_PADDING = 2, 40  # a payload may become twice its length plus 40 bytes
@@ -75,6 +75,8 @@ def apply(change: Change, records: Columns) -> Columns:
 
     for name in TIMES:
         row[name] *= change.stretch
+    for prefix in ("", "fwd_", "bwd_"):  # a longest gap that was floored to 0 is at least the mean
+        row[f"{prefix}iat_max"] = np.maximum(row[f"{prefix}iat_max"], mean_of(row, f"{prefix}iat_mean"))
     gap = change.appended_gap * appends
     # The sender's first new gap also spans the replies that followed its last packet.
     first = (np.maximum(row["duration"] - row["fwd_iat_total"], 0) + gap) * appends

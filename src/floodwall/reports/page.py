@@ -21,8 +21,12 @@ def _percent(value: float | None, digits: int = 2) -> str:
     return "n/a" if value is None else f"{value:.{digits}%}"
 
 
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
+
+
 _PAGES = Environment(loader=PackageLoader("floodwall.reports"), autoescape=True, undefined=StrictUndefined)
-_PAGES.filters.update(figure=_figure, percent=_percent, count="{:,.0f}".format)
+_PAGES.filters.update(figure=_figure, percent=_percent, count="{:,.0f}".format, amount=_amount)
 
 
 def page(template: str, **values: Any) -> str:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from markupsafe import Markup
 
 from floodwall.evaluation.gates import TITLES
 from floodwall.evaluation.probes import GIVEAWAY
 from floodwall.reports.page import bars, chart, line, page
-from floodwall.traffic.schema import COLUMNS, Array, Columns
+from floodwall.reports.svg import cumulative
+from floodwall.traffic.schema import COLUMNS, Columns
 
 # Key, title, and whether it reads best as a percentage.
 _ROWS = (
@@ -39,18 +39,6 @@ class Run:
     features: Sequence[str]
     real: Columns
     generated: Columns
-
-
-def distribution(title: str, samples: dict[str, Array], unit: str) -> Markup:
-    """Cumulative distributions, on an axis that is logarithmic above 1."""
-    shares = np.linspace(0, 1, 201)
-    traces = [
-        line(name, np.maximum(np.quantile(values, shares, method="nearest"), 1).tolist(), shares.tolist())
-        for name, values in samples.items()
-    ]
-    return chart(
-        title, traces, f"{unit} (1 stands for 1 or less)", "share of records", xaxis={"type": "log", "dtick": 1}
-    )
 
 
 def _hardening(run: Run) -> Markup:
@@ -97,10 +85,10 @@ def _curves(run: Run) -> list[Markup]:
 def render(run: Run) -> str:
     fidelity = run.generator["by_column"]
     distributions = [
-        distribution(
+        cumulative(
             f"{COLUMNS[name].title} ({fidelity[name]:.3f})",
-            {"real": run.real[name], "generated": run.generated[name]},
             COLUMNS[name].unit,
+            {"real": run.real[name], "generated": run.generated[name]},
         )
         for name in sorted(run.features, key=fidelity.get)[:6]
     ]

@@ -83,7 +83,13 @@ class Bundle:
     def simulated(self) -> bool:
         return self.manifest["data"]["simulated"]
 
-    @property
-    def extra(self) -> list[str]:
+    @cached_property
+    def extra(self) -> tuple[str, ...]:
         """The columns that it needs beyond the core."""
-        return [name for name in self.manifest["features"] if name not in CORE]
+        return tuple(name for name in self.manifest["features"] if name not in CORE)
+
+    def about(self) -> dict[str, Any]:
+        """What any caller may know."""
+        public = {key: self.manifest[key] for key in ("version", "name", "threshold", "features", "meter")}
+        metrics = self.manifest["lineage"]["metrics"]
+        return {"model": self.version, **public, "simulated": self.simulated, "metrics": metrics}

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -49,6 +49,13 @@ class Registry:
         if (version := self.current()) is None:
             raise InputError(f"There is no champion in {self.home} yet. Train one with `floodwall run` or `dvc repro`.")
         return Bundle.open(self.folder(version))
+
+    def newest_whole(self) -> Bundle:
+        """The champion, or if that is corrupt, the latest earlier one that is not."""
+        for version in reversed(self.state()["line"]):
+            with suppress(CorruptBundleError):
+                return Bundle.open(self.folder(version))
+        return self.champion()  # which says what is wrong
 
     def has_whole_champion(self) -> bool:
         try:

@@ -14,13 +14,17 @@ VERDICTS = ("benign", "attack", "invalid")
 _VERDICTS = pl.Series("verdict", VERDICTS)
 
 
-def score_batch(bundle: Bundle, batch: Batch, parallel: bool = True) -> Array:
-    """A score for each row, NaN where the row is invalid."""
+def check_meter(bundle: Bundle, batch: Batch) -> None:
     if batch.dialect.meter != bundle.manifest["meter"]:
         raise InputError(
             f"{batch.name} was written by the {batch.dialect.meter.title()} meter, and the champion was trained on "
             f"the {bundle.manifest['meter'].title()} meter's records. {WHY_METERS_DIFFER} Meter the capture again."
         )
+
+
+def score_batch(bundle: Bundle, batch: Batch, parallel: bool = True) -> Array:
+    """A score for each row, NaN where the row is invalid."""
+    check_meter(bundle, batch)
     if not batch.reason.count():
         return bundle.model.score(batch.columns, parallel)
     scores = np.full(len(batch), np.nan, np.float32)
@@ -33,8 +37,8 @@ def verdict_codes(bundle: Bundle, scores: Array) -> Array:
     return (scores > bundle.threshold) + np.isnan(scores) * np.uint8(2)
 
 
-def verdicts(bundle: Bundle, batch: Batch, scores: Array) -> pl.DataFrame:
+def verdicts(bundle: Bundle, scores: Array, reason: pl.Series) -> pl.DataFrame:
     """`score`, `verdict` and `reason` for each row."""
     return pl.DataFrame(
-        [pl.Series("score", scores, nan_to_null=True), _VERDICTS.gather(verdict_codes(bundle, scores)), batch.reason]
+        [pl.Series("score", scores, nan_to_null=True), _VERDICTS.gather(verdict_codes(bundle, scores)), reason]
     )

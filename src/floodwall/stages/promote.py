@@ -27,7 +27,7 @@ def _with_lineage(bundle: Bundle, workspace: Workspace, test: Figures) -> Bundle
         "data_hash": data_hash,
         "commit": commit,
         "floodwall": version("floodwall"),
-        "params": workspace.params.model_dump(mode="json"),
+        "params": workspace.params.model_dump(mode="json", exclude={"serve", "drift", "operations"}),
         "metrics": _numbers(test),
         "summary": {"data_hash": data_hash, "commit": commit or "none", **{key: test[key] for key in GATE_METRICS}},
     }
@@ -111,5 +111,5 @@ def run(workspace: Workspace) -> None:
     _write_metrics(workspace, champion)
     outcome = f"is not promoted: {'; '.join(objections)}" if objections else "is the new champion"
     decision = f"{name} {challenger.version} passes its gates and {outcome}."
-    write_json(registry.home / "decision.json", {"promoted": not objections, "decision": decision})
+    write_json(registry.home / "decision.json", {"champion": registry.current(), "decision": decision})
     say(decision)

@@ -1,11 +1,13 @@
 """Running the pipeline through DVC, for the command line and for Prefect alike."""
 
 import importlib
+import json
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
-from floodwall.errors import InputError, RunError
+from floodwall.errors import BusyError, InputError, RunError
 from floodwall.files import read_json, write_json
 from floodwall.stages.exclusive import exclusive_run
 from floodwall.workspace import Workspace
@@ -24,6 +26,40 @@ def prepare(workspace: Workspace) -> None:
     attach(workspace)
     if not workspace.registry.has_whole_champion():
         (workspace.registry.home / "decision.json").unlink(missing_ok=True)
+
+
+def _dvc(workspace: Workspace) -> Any:
+    from dvc.repo import Repo
+
+    return Repo(str(workspace.root))
+
+
+def stage_names(workspace: Workspace) -> list[str]:
+    """In an order that they can run in."""
+    from dvc.repo.reproduce import plan_repro
+
+    with _dvc(workspace) as repo:
+        stages = [stage for stage in repo.index.stages if stage.path == str(workspace.root / "dvc.yaml")]
+        return [stage.addressing for stage in plan_repro(repo.index.graph, stages)]
+
+
+def stale_stages(workspace: Workspace) -> dict[str, Any]:
+    """Each stage that would run, with what has changed for it."""
+    command = [sys.executable, "-m", "dvc", "status", "--json", "dvc.yaml"]
+    status = subprocess.run(command, cwd=workspace.root, capture_output=True, text=True)
+    if status.returncode:
+        kind = BusyError if "busy" in status.stderr or "lock" in status.stderr else RunError
+        raise kind(f"DVC cannot tell what has changed: {status.stderr.strip()}")
+    return json.loads(status.stdout)
+
+
+def has_new_data(workspace: Workspace) -> bool:
+    """Whether data.source differs from what the last run read."""
+    changes = [change for change in stale_stages(workspace).get("ingest", []) if isinstance(change, dict)]
+    source = (workspace.root / workspace.params.data.source).resolve()
+    return any(
+        (workspace.root / path).resolve() == source for change in changes for path in change.get("changed deps", {})
+    )
 
 
 def repro(workspace: Workspace, *arguments: str) -> None:

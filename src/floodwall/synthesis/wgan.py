@@ -6,7 +6,7 @@ from torch.nn.functional import leaky_relu
 
 from floodwall.params import GenerateParams
 from floodwall.progress import track
-from floodwall.training import batches, step_count
+from floodwall.training import batches
 
 NOISE = 100
 SLOPE = 0.2
@@ -73,7 +73,7 @@ def fit(real: Tensor, params: GenerateParams) -> nn.Module:
         for net in (generator, critic)
     )
     order = batches(rows, batch, device)
-    rounds = max(step_count(rows, batch, params.epochs, params.max_steps) // params.critic_steps, 1)
+    rounds = max(params.steps // params.critic_steps, 1)
 
     for _ in track(range(rounds), "Fitting the generator"):
         with torch.no_grad():

@@ -4,18 +4,21 @@ import gzip
 import io
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import PurePosixPath
 from typing import IO, cast
 
 import polars as pl
 
 from floodwall.errors import InputError
-from floodwall.traffic.delimited import Choose, Table, read_delimited
+from floodwall.traffic.delimited import read_delimited
+from floodwall.traffic.table import Choose, Table
 
 BATCH_ROWS = 200_000
 RECORD_ENDINGS = (".csv", ".tsv", ".parquet", ".pq", ".arrow", ".feather", ".gz", ".zip")
 GZIP = b"\x1f\x8b"
+ARROW = (b"ARROW1", b"\xff\xff\xff\xff")  # as a file, and as a stream
 
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, pl.exceptions.PolarsError)
 
@@ -25,17 +28,28 @@ def is_clutter(path: PurePosixPath) -> bool:
     return any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
 
 
-def tables_of(frame: pl.LazyFrame | pl.DataFrame, name: str, choose: Choose) -> Iterator[Table]:
+def _columnar(frame: pl.LazyFrame, name: str, choose: Choose) -> Iterator[Table]:
     headings = tuple(frame.collect_schema().names())
     chosen = frame.select(**{column: pl.nth(at) for column, at in choose(headings).items()})
-    parts: Iterable[pl.DataFrame]
-    if isinstance(chosen, pl.DataFrame):
-        parts = chosen.iter_slices(BATCH_ROWS)
-    else:
-        rows = chosen.select(pl.len()).collect().item()
-        parts = (chosen.slice(start, BATCH_ROWS).collect() for start in range(0, rows, BATCH_ROWS))
-    for part in parts:
-        yield Table(name, headings, part)
+    for part in chosen.collect_batches(chunk_size=BATCH_ROWS):
+        yield Table(name, headings, part.to_dict())
+
+
+def _arrow(stream: IO[bytes], name: str, choose: Choose) -> Iterator[Table]:
+    import pyarrow as pa  # unlike Polars, it checks a file's offsets before it trusts them
+
+    try:
+        if _peek(stream).startswith(b"ARROW1"):
+            reader = pa.ipc.open_file(stream)
+            batches = map(reader.get_batch, range(reader.num_record_batches))
+        else:
+            batches = reader = pa.ipc.open_stream(stream)
+        wanted = choose(headings := tuple(reader.schema.names))
+        for batch in batches:
+            batch.validate(full=True)
+            yield Table(name, headings, {column: pl.Series(batch.column(at)) for column, at in wanted.items()})
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise EOFError(error) from error
 
 
 def _members(stream: IO[bytes], name: str) -> Iterator[tuple[IO[bytes], str]]:
@@ -58,7 +72,7 @@ def _peek(stream: IO[bytes]) -> bytes:
     return magic
 
 
-def _unpacked(stream: IO[bytes], name: str) -> Iterator[tuple[IO[bytes], str]]:
+def unpacked(stream: IO[bytes], name: str) -> Iterator[tuple[IO[bytes], str]]:
     magic = _peek(stream)
     if magic.startswith(GZIP):
         yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)), name
@@ -68,22 +82,27 @@ def _unpacked(stream: IO[bytes], name: str) -> Iterator[tuple[IO[bytes], str]]:
         yield stream, name
 
 
+@contextmanager
+def reporting_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{name} is damaged or cut off ({cause}). Copy or export it again.") from error
+
+
 def read_tables(
     stream: IO[bytes], name: str, choose: Choose, guard: Callable[[IO[bytes]], IO[bytes]] = lambda inner: inner
 ) -> Iterator[Table]:
     """Stream a seekable file's rows. `guard` sees each unpacked stream first, to enforce limits."""
-    try:
-        for unpacked, inner_name in _unpacked(stream, name):
-            inner = guard(unpacked)
+    with reporting_damage(name):
+        for member, inner_name in unpacked(stream, name):
+            inner = guard(member)
             magic = _peek(inner)
-            if magic.startswith((b"PAR1", b"ARROW1")):
+            if magic.startswith(b"PAR1"):
                 source = inner if isinstance(inner, io.BufferedReader) else inner.read()
-                scan = pl.scan_parquet if magic.startswith(b"PAR1") else pl.scan_ipc
-                yield from tables_of(scan(source), inner_name, choose)
-            elif magic.startswith(b"\xff\xff\xff\xff"):
-                yield from tables_of(pl.read_ipc_stream(inner.read()), inner_name, choose)
+                yield from _columnar(pl.scan_parquet(source), inner_name, choose)
+            elif magic.startswith(ARROW):
+                yield from _arrow(inner, inner_name, choose)
             else:
                 yield from read_delimited(inner, inner_name, choose)
-    except (*_DAMAGE, pl.exceptions.PanicException) as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{name} is damaged or cut off ({cause}). Copy or export it again.") from error

@@ -2,30 +2,18 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import IO
 
 import polars as pl
 
 from floodwall.errors import InputError
 from floodwall.traffic.schema import COLUMNS, column_named
+from floodwall.traffic.table import Choose, Table
 
 CHUNK_BYTES = 16 << 20
 MAX_LINE_BYTES = 1 << 20
 HEADER_WITHIN = 30  # lines
-
-Choose = Callable[[tuple[str, ...]], dict[str, int]]  # from headings to the position of each wanted column
-
-
-@dataclass(frozen=True)
-class Table:
-    """Some rows under schema names, not yet checked. A `reason` column marks rows known to be broken."""
-
-    name: str
-    headings: tuple[str, ...]
-    frame: pl.DataFrame
-    separator: str = ","
 
 
 def _find_header(stream: IO[bytes], name: str) -> tuple[tuple[str, ...], str]:
@@ -111,4 +99,4 @@ def read_delimited(stream: IO[bytes], name: str, choose: Choose) -> Iterator[Tab
             frame = _parse_ragged(chunk, headings, separator, wanted)
         if frame.height and not chunk.endswith(b"\n") and wanted.get("label") == len(headings) - 1:
             frame = _drop_cut_label(frame)
-        yield Table(name, headings, frame, separator)
+        yield Table(name, headings, frame.to_dict(), separator)

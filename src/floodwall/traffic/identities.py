@@ -1,6 +1,7 @@
 """Checking records against the schema's bounds and identities, and repairing them to fit."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -13,14 +14,19 @@ Faults = Iterator[tuple[str, Array]]  # a reason, and the rows that it applies t
 SLACK = 1.01  # published files round large times to three digits
 
 
+@cache
+def _bounds(names: tuple[str, ...]) -> Array:
+    return np.array([COLUMNS[name].bounds for name in names]).T[:, :, None]
+
+
 def out_of_bounds(columns: Columns) -> Faults:
-    for name, values in columns.items():
-        column = COLUMNS[name]
-        low, high = column.bounds
-        if not low <= values.min(initial=low) <= values.max(initial=low) <= high:
-            yield f"{column.title} is missing or not a number", np.isnan(values)
-            yield f"{column.title} is below {low:g}", values < low
-            yield f"{column.title} is above {high:g}", values > high
+    values = np.array(list(columns.values()))  # [columns, rows]
+    low, high = _bounds(tuple(columns))
+    for at in np.flatnonzero(~((values >= low) & (values <= high)).all(axis=1)):
+        title = COLUMNS[list(columns)[at]].title
+        yield f"{title} is missing or not a number", np.isnan(values[at])
+        yield f"{title} is below {low[at, 0]:g}", values[at] < low[at]
+        yield f"{title} is above {high[at, 0]:g}", values[at] > high[at]
     yield "the flow has no packets", (columns["fwd_packets"] < 1) & (columns["bwd_packets"] < 1)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 BENIGN, OTHER, UNLABELLED = "benign", "other", "unlabelled"
 
@@ -10,7 +11,8 @@ _KNOWN = {
     UNLABELLED: "|needmanuallabel|nolabel|unlabell?ed",
     BENIGN: "benign|normal",
     # An attempted attack carried no payload, so it is neither class.
-    OTHER: ".*attempted|portscan|.*patator|.*bruteforce.*|bot(net)?(ares)?|infil.*|webattack.*|heartbleed|sqlinjection",
+    OTHER: "other|.*attempted|portscan|.*patator|.*bruteforce.*|bot(net)?(ares)?|infil.*|webattack.*|"
+    "heartbleed|sqlinjection",
     **{
         name: f"(drdos)?{name}(flood|reflection)?"
         for name in ("dns", "ldap", "mssql", "netbios", "ntp", "snmp", "ssdp", "portmap", "tftp", "udp", "syn", "icmp")
@@ -26,8 +28,10 @@ _KNOWN = {
 }
 
 
-def _bare(label: str) -> str:
-    return re.sub(r"[\W_]", "", label.casefold())
+@lru_cache(maxsize=256)
+def _known(label: str) -> str | None:
+    bare = re.sub(r"[\W_]", "", label.casefold())
+    return next((family for family, pattern in _KNOWN.items() if re.fullmatch(pattern, bare)), None)
 
 
 def family_of(label: str | None, own: Mapping[str, str]) -> str | None:
@@ -35,7 +39,5 @@ def family_of(label: str | None, own: Mapping[str, str]) -> str | None:
     label = (label or "").strip()
     for spelt, meaning in own.items():
         if spelt.strip().casefold() == label.casefold():
-            return family_of(meaning, {}) or meaning.strip().casefold()
-    if _bare(label) == OTHER:
-        return OTHER
-    return next((family for family, pattern in _KNOWN.items() if re.fullmatch(pattern, _bare(label))), None)
+            return _known(meaning) or meaning.strip().casefold()
+    return _known(label)

@@ -1,6 +1,7 @@
 """The training loop and export that the neural detectors share."""
 
 import io
+import math
 import warnings
 from collections.abc import Callable
 
@@ -60,7 +61,8 @@ def fit_net(make: Callable[[int], nn.Module], examples: Examples, settings: NetS
         torch.tensor(values, dtype=torch.float32, device=device)
         for values in (examples.x, examples.attack, examples.weight / examples.weight.mean())
     )
-    steps = training.step_count(len(x), settings.batch, settings.epochs, settings.max_steps)
+    steps = settings.epochs * math.ceil(len(x) / settings.batch)
+    steps = min(steps, settings.max_steps or steps)
     optimiser = torch.optim.Adam(net.parameters(), settings.learning_rate, fused=True)
     order = training.batches(len(x), settings.batch, device)
 

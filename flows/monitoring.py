@@ -1,0 +1,36 @@
+"""Monitoring: the drift check, and what follows from it."""
+
+from typing import Any
+
+from prefect import flow, get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+
+from floodwall.operations.notify import notify
+from floodwall.operations.watching import check_drift
+from floodwall.stages.repro import has_new_data
+from floodwall.workspace import Workspace
+from flows.training import training
+
+
+@task(task_run_name="drift", cache_policy=NO_CACHE)
+def drift() -> dict[str, Any]:
+    return check_drift(Workspace.find())
+
+
+@flow(name="floodwall-monitoring")
+def monitoring() -> str:
+    """On drift, retrain if there is new labelled data. The service's own verdicts are never labels."""
+    workspace, log = Workspace.find(), get_run_logger()
+    found = drift()
+    log.info("Traffic is %s. Report: %s", found["status"], found["report"])
+    if found["status"] == "drifted":
+        retrain = has_new_data(workspace)
+        step = (
+            "Retraining on the new labelled data." if retrain else f"There is no new labelled data. {found['advice']}"
+        )
+        text = " ".join(["Traffic has drifted.", *found["findings"], step])
+        log.warning("%s", text)
+        notify(workspace.params.operations, "drift", text, report=found["report"], retraining=retrain)
+        if retrain:
+            training()
+    return found["status"]

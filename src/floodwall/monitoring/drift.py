@@ -1,0 +1,163 @@
+"""Has traffic moved away from what the champion was tested on?
+
+Production is mostly benign and training mostly attack, so whole windows are never compared. Records
+called benign are compared with the reference's benign ones, feature by feature. Records called attacks
+may be of any family in any proportion, so of them only the share unlike every reference record counts.
+"""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.optimize import nnls
+from scipy.spatial import KDTree
+
+from floodwall.evaluation.metrics import rate
+from floodwall.features.transforms import matrix, signed_log
+from floodwall.params import DriftParams, GateParams
+from floodwall.runtime.bundle import Bundle
+from floodwall.synthesis.fidelity import ks_distance
+from floodwall.traffic.identities import possible
+from floodwall.traffic.reader import columns_of
+from floodwall.traffic.schema import COLUMNS, CORE
+
+SIGNIFICANCE = 1e-5  # for each feature; it allows for two dozen of them and for repeated records
+MIN_SIDE_ROWS = 100  # distinct records, for one side to be judged at all
+VOUCHING_ROWS = 400  # with this much unchanged ordinary traffic, unfamiliar flagged records are just a new attack
+FAMILIAR = 0.98  # the share of reference attacks that counts as close to the others
+
+
+@dataclass
+class Drift:
+    rows: int
+    distinct: int = 0
+    attack_share: float = 0.0
+    broken_share: float = 0.0
+    novel_share: float | None = None
+    shifts: list[dict[str, Any]] = field(default_factory=list)  # one a feature, and one for the score
+    labelled: dict[str, Any] = field(default_factory=dict)
+    findings: list[str] = field(default_factory=list)  # each one is a reason to act
+    enough: bool = False
+    # Behind the shifts, for the report.
+    current: pl.DataFrame = field(default_factory=pl.DataFrame)
+    reference: pl.DataFrame = field(default_factory=pl.DataFrame)
+
+    @property
+    def status(self) -> str:
+        return "drifted" if self.findings else "stable" if self.enough else "too_few_rows"
+
+
+def _matched(reference: pl.DataFrame, current: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """The reference in the blend of its sources, with or without their repeats, that is nearest to `current`."""
+    rng, groups = np.random.default_rng(0), []
+    for source in reference.partition_by("source"):
+        chances = source["count"].to_numpy() / source["count"].sum()
+        groups += [source[rng.permutation(source.height)], source[rng.choice(source.height, source.height, p=chances)]]
+    marks = {
+        name: np.quantile(reference[name].to_numpy(), np.linspace(0.02, 0.98, 25), method="nearest") for name in names
+    }
+
+    def profile(rows: pl.DataFrame) -> np.ndarray:
+        below = [(rows[name].to_numpy()[:, None] <= marks[name]).mean(axis=0) for name in names]
+        return np.append(np.concatenate(below), 100)  # the last term holds the shares to a sum of 1
+
+    shares = nnls(np.column_stack([profile(group) for group in groups]), profile(current))[0]
+    # As many rows as the blend allows. A source with a small share may fall short, lest it shrink the others.
+    total = min(group.height / share for group, share in zip(groups, shares, strict=True) if share >= shares.max() / 3)
+    return pl.concat(group.head(round(share * total)) for group, share in zip(groups, shares, strict=True))
+
+
+def _compare(drift: Drift, names: list[str], params: DriftParams) -> None:
+    from evidently import DataDefinition, Dataset, Report
+    from evidently.metrics import ValueDrift
+
+    sides = [
+        Dataset.from_pandas(
+            rows.select(names).cast(pl.Float64).to_pandas(),
+            DataDefinition(numerical_columns=names),
+        )
+        for rows in (drift.current, drift.reference)
+    ]
+    with warnings.catch_warnings(action="ignore"):
+        tests = [ValueDrift(column=name, method="ks", threshold=SIGNIFICANCE) for name in names]
+        snapshot = Report(tests).run(*sides)
+    for name, result in zip(names, snapshot.dict()["metrics"], strict=True):
+        now, before = drift.current[name].to_numpy(), drift.reference[name].to_numpy()
+        distance, chance = ks_distance(now, before), float(result["value"])
+        drift.shifts.append(
+            {
+                "column": name,
+                "title": COLUMNS[name].title if name in COLUMNS else "Score",
+                "distance": distance,
+                "p_value": chance,
+                "moved": distance >= params.min_shift and chance < SIGNIFICANCE,
+                "before": np.quantile(before, [0.5, 0.9], method="nearest").tolist(),
+                "now": np.quantile(now, [0.5, 0.9], method="nearest").tolist(),
+            }
+        )
+    drift.shifts.sort(key=lambda shift: -shift["distance"])
+    if moved := [shift for shift in drift.shifts if shift["moved"]]:
+        drift.findings.append(
+            f"Ordinary traffic has changed in {len(moved)} of {len(names)} measures, most in {moved[0]['title']}, "
+            f"where at least {moved[0]['distance']:.0%} of records have moved."
+        )
+
+
+def _novel_share(flagged: pl.DataFrame, attacks: pl.DataFrame) -> float:
+    known, asked = (signed_log(matrix(columns_of(rows), CORE)) for rows in (attacks, flagged))
+    tree = KDTree(known)
+    # At least a quarter of a log step: differences under 28% in one feature are no novelty.
+    reach = max(float(np.quantile(tree.query(known[:2000], k=2)[0][:, 1], FAMILIAR)), 0.25)
+    return float(np.isinf(tree.query(asked, distance_upper_bound=reach)[0]).mean())
+
+
+def _check_labels(drift: Drift, rows: pl.DataFrame, gate: GateParams) -> None:
+    if not rows["attack"].count():
+        return
+    recall, fpr = (rate(rows.filter(pl.col("attack") == kind)["flagged"].to_numpy()) for kind in (True, False))
+    drift.labelled = {"recall": recall, "fpr": fpr}
+    if recall["high"] < gate.source_recall and recall["rows"] >= MIN_SIDE_ROWS:
+        beside = f", at {fpr['value']:.2%} false positives" if fpr["rows"] else ""
+        drift.findings.append(f"The champion catches only {recall['value']:.1%} of the labelled attacks{beside}.")
+    if fpr["low"] > gate.source_fpr and fpr["rows"] >= MIN_SIDE_ROWS:
+        drift.findings.append(f"The champion flags {fpr['value']:.1%} of the records labelled benign.")
+
+
+def assess(
+    window: pl.DataFrame, bundle: Bundle, reference: pl.DataFrame, params: DriftParams, gate: GateParams
+) -> Drift:
+    """`window` is a Reservoir's frame."""
+    drift, features = Drift(window.height), bundle.manifest["features"]
+    if window.is_empty() or not set(features) <= set(window.columns):
+        return drift
+    window = window.drop_nulls(features)  # rows logged before the champion needed a column
+    rows = window.filter("usable")
+    drift.broken_share = 1 - int(possible(columns_of(rows)).sum()) / window.height
+    if drift.broken_share > params.max_broken_share and window.height >= params.min_rows:
+        drift.findings.append(f"{drift.broken_share:.0%} of rows are invalid or contradict themselves.")
+
+    rows = rows.with_columns(score=bundle.model.score(columns_of(rows)))
+    rows = rows.with_columns(flagged=pl.col("score") > bundle.threshold)
+    distinct = rows.unique(CORE, keep="first", maintain_order=True)
+    drift.distinct, drift.enough = distinct.height, distinct.height >= params.min_rows
+    if not drift.enough:
+        return drift
+
+    drift.attack_share = float(rows["flagged"].to_numpy().mean())
+    _check_labels(drift, distinct, gate)
+    flagged = distinct.filter("flagged")
+    if (ordinary := distinct.height - flagged.height) >= MIN_SIDE_ROWS:
+        drift.current = distinct.filter(~pl.col("flagged"))
+        known = reference.filter(pl.col("score") <= bundle.threshold)
+        drift.reference = _matched(known, drift.current, features)
+        _compare(drift, [*features, "score"], params)
+    if flagged.height >= MIN_SIDE_ROWS:
+        drift.novel_share = _novel_share(flagged, reference.filter("attack"))
+        if drift.novel_share > params.max_novel_share and (drift.findings or ordinary < VOUCHING_ROWS):
+            drift.findings.append(
+                f"{drift.novel_share:.0%} of the records called attacks are unlike any attack that the champion "
+                "was tested on, so they may be ordinary traffic that has changed."
+            )
+    return drift

@@ -1,0 +1,113 @@
+"""A sample of what the service scored: Parquet segments, bounded on disk, with no addresses, ports or times."""
+
+import logging
+import os
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from floodwall.errors import InputError
+from floodwall.files import replacing
+from floodwall.monitoring.window import Reservoir
+from floodwall.progress import say
+from floodwall.traffic.reader import Batch
+
+FORMAT = 1
+ROWS_A_FLUSH = 2500
+SEGMENT_ROWS = 5000
+
+log = logging.getLogger("bentoml.floodwall")
+
+
+def _segments(folder: Path) -> list[Path]:
+    """Newest first: names begin with the time of the last write."""
+    return sorted(folder.glob("[0-9]*.parquet"), reverse=True)
+
+
+class TrafficLog:
+    """Requests only add to a sample in memory, so no trouble with the disk can reach them."""
+
+    def __init__(self, folder: Path, max_bytes: int, own_labels: dict[str, str]) -> None:
+        self._folder, self._max_bytes, self._own_labels = folder, max_bytes, own_labels
+        self._offering, self._writing = threading.Lock(), threading.Lock()
+        self._sample = self._empty()
+        self._open: tuple[Path, pl.DataFrame] | None = None  # the segment that still has room
+        self._failing = False
+
+    def _empty(self) -> Reservoir:
+        return Reservoir(ROWS_A_FLUSH, self._own_labels, np.random.default_rng())
+
+    def offer(self, batch: Batch) -> None:
+        if self._max_bytes:
+            with self._offering:
+                self._sample.offer(batch)
+
+    def flush(self) -> None:
+        with self._offering:
+            sample, self._sample = self._sample, self._empty()
+        if (rows := sample.frame()).is_empty():
+            return
+        with self._writing:
+            try:
+                self._write(rows.with_columns(logged=time.time_ns()))
+                self._failing = False
+            except (OSError, pl.exceptions.PolarsError) as error:
+                if not self._failing:
+                    log.error("The traffic log cannot be written, so drift checks will see nothing new: %s", error)
+                self._failing = True
+
+    def _write(self, rows: pl.DataFrame) -> None:
+        path = self._folder / f"{time.time_ns()}-{os.getpid()}.parquet"
+        if self._open and self._open[1].schema == rows.schema and self._open[0].exists():
+            rows = pl.concat([self._open[1], rows], rechunk=True)
+            self._open[0].rename(path)  # and then replaced, so that a reader never sees its rows twice
+            self._open = path, self._open[1]
+        else:
+            self._prune()
+        with replacing(path) as scratch:
+            rows.write_parquet(scratch, metadata={"floodwall.format": str(FORMAT)})
+        self._open = (path, rows) if rows.height < SEGMENT_ROWS else None
+        if not self._open:
+            self._prune()
+
+    def _prune(self) -> None:
+        total = 0
+        for path in _segments(self._folder):
+            with suppress(FileNotFoundError):  # another worker prunes too
+                total += path.stat().st_size
+                if total > self._max_bytes:
+                    path.unlink()
+
+
+def _read_segment(path: Path) -> pl.DataFrame | None:
+    try:
+        content = path.read_bytes()
+        if (written := int(pl.read_parquet_metadata(content)["floodwall.format"])) > FORMAT:
+            raise InputError(
+                f"{path} is a traffic log of format {written}, and this Floodwall reads up to {FORMAT}. Upgrade it."
+            )
+        return pl.read_parquet(content)
+    except (KeyError, ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        say(f"warning: {path} is corrupt, and was left out.")
+        return None
+
+
+def latest(folder: Path, rows: int) -> pl.DataFrame:
+    """The newest `rows` rows of the log."""
+    parts: dict[Path, pl.DataFrame | None] = {}
+    newest = pl.DataFrame()
+    # Listing anew each time finds a segment that a worker has renamed meanwhile.
+    while path := next((path for path in _segments(folder) if path not in parts), None):
+        if newest.height == rows and int(path.name.partition("-")[0]) < newest["logged"][0]:
+            break
+        with suppress(FileNotFoundError):
+            parts[path] = part = _read_segment(path)
+            if part is not None:
+                seen = newest["logged"].unique().implode() if newest.height else []
+                fresh = part.filter(~pl.col("logged").is_in(seen))
+                newest = pl.concat([newest, fresh], how="diagonal").sort("logged", maintain_order=True).tail(rows)
+    return newest.drop("logged", strict=False)

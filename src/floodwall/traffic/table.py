@@ -1,0 +1,55 @@
+"""Rows as a file or a request gave them: under schema names, but not yet checked."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from floodwall.errors import InputError
+from floodwall.traffic.schema import COLUMNS, Array
+
+Choose = Callable[[tuple[str, ...]], dict[str, int]]  # from headings to the position of each wanted column
+
+_WHOLE_NUMBERS = ("duration", "fwd_packets", "bwd_packets", "fwd_bytes", "bwd_bytes", "fwd_window")
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    headings: tuple[str, ...]
+    columns: Mapping[str, pl.Series | Array]  # a `reason` column marks rows already known to be broken
+    separator: str = ","
+
+    def __len__(self) -> int:
+        return len(self.columns["duration"])
+
+    def numbers(self, name: str) -> Array:
+        """A column as floats, NaN where a cell holds no number."""
+        values = self.columns[name]
+        if isinstance(values, np.ndarray):
+            return values
+        dtype = values.dtype
+        if dtype.is_nested() or dtype.is_temporal() or dtype in (pl.Boolean, pl.Object):
+            raise InputError(f'{self.name} holds {dtype} under "{COLUMNS[name].title}". It must hold numbers.')
+        if not dtype.is_numeric():
+            values = values.cast(pl.String).str.strip_chars()
+            if name in _WHOLE_NUMBERS:
+                self._refuse_grouped_digits(name, values)
+            values = values.str.replace(",", ".", literal=True)
+        return (values if dtype == pl.Float32 else values.cast(pl.Float64, strict=False)).to_numpy()
+
+    def text(self, name: str) -> pl.Series:
+        values = pl.Series(name, self.columns[name])
+        if values.dtype.is_nested():
+            raise InputError(f'{self.name} holds {values.dtype} under "{COLUMNS[name].title}". It must hold text.')
+        return values if values.dtype == pl.Datetime else values.cast(pl.String).str.strip_chars()
+
+    def _refuse_grouped_digits(self, name: str, values: pl.Series) -> None:
+        marks = ",." if self.separator == ";" else ","
+        grouped = values.filter(values.str.contains(rf"^[1-9]\d{{0,2}}([{marks}]\d{{3}})+($|[.,])"))
+        if len(grouped := grouped.filter(~grouped.str.contains(r"^\d+.000$"))):
+            raise InputError(
+                f'{self.name} has "{grouped[0]}" under "{COLUMNS[name].title}", which could be a fraction or '
+                "a number with thousands separators. Save it without the separators."
+            )

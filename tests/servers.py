@@ -1,0 +1,105 @@
+"""Real servers on loopback, for the tests that need them."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import threading
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import httpx
+import psutil
+from helpers import BIN
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(httpx.TransportError):
+            if found := condition():
+                return found
+        time.sleep(0.1)
+    raise AssertionError(f"not within {seconds} s")
+
+
+@contextmanager
+def running(folder, *command, log, env=None, stop=signal.SIGTERM):
+    """Run a command, then signal it and check that it takes all its processes with it."""
+    with log.open("wb") as output:
+        words = [str(BIN / command[0]), *map(str, command[1:])]
+        process = psutil.Popen(words, cwd=folder, env=os.environ | (env or {}), stdout=output, stderr=subprocess.STDOUT)
+    try:
+        yield process
+    except BaseException:
+        print(log.read_text()[-6000:])
+        raise
+    finally:
+        family = [process, *process.children(recursive=True)] if process.poll() is None else []
+        if family:
+            process.send_signal(stop)
+        left = [p for p in psutil.wait_procs(family, timeout=40)[1] if p.status() != psutil.STATUS_ZOMBIE]
+        for survivor in left:
+            survivor.kill()
+    assert not left
+
+
+@contextmanager
+def serving(folder, log, *command, env=None):
+    port = free_port()
+    with (
+        running(folder, *(command or ("floodwall", "serve")), "--port", port, log=log, env=env) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client,
+    ):
+        wait_for(lambda: process.poll() is not None or client.get("/readyz").is_success)
+        assert process.poll() is None
+        client.process = process
+        yield client
+
+
+@contextmanager
+def steady_load(client, body, most=50_000, pause=0.02):
+    """Post on fresh connections, so that all workers are reached. Yields the list of (time, status, model)."""
+    answers, stop = [], threading.Event()
+
+    def send():
+        while len(answers) < most and not stop.wait(pause):
+            try:
+                answer = client.post("/v1/score", json=body, headers={"Connection": "close"})
+                answers.append((time.monotonic(), answer.status_code, answer.json().get("model")))
+            except httpx.HTTPError as error:
+                answers.append((time.monotonic(), repr(error), None))
+
+    (thread := threading.Thread(target=send)).start()
+    try:
+        yield answers
+    finally:
+        stop.set()
+        thread.join()
+
+
+@contextmanager
+def webhook():
+    """Yields its URL and the list of events that it has received."""
+    events = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            events.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+        def log_message(self, *arguments):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/hook", events
+        server.shutdown()
