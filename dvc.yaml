@@ -12,6 +12,7 @@ stages:
       - ${code}/stages/simulate.py
       - ${code}/simulation
       - ${code}/traffic/meter.py
+      - ${code}/traffic/flows.py
       - ${code}/traffic/normalise.py
     params: [seed, simulate]
     outs: [build/simulated]
@@ -22,8 +23,9 @@ stages:
       - ${data.source}
       - ${code}/stages/ingest.py
       - ${code}/traffic
+      - ${code}/incidents
     params: [data]
-    outs: [build/ingested]
+    outs: [build/ingested, build/windows.parquet]
 
   validate:
     cmd: ${stage} validate ingested
@@ -112,6 +114,19 @@ stages:
     params: [seed, baseline]
     outs: [build/models/baseline]
 
+  victim:
+    cmd: ${stage} victim
+    deps:
+      - build/windows.parquet
+      - ${code}/stages/victim.py
+      - ${code}/detectors/shared
+      - ${code}/incidents
+      - ${code}/simulation
+      - ${code}/traffic/meter.py
+      - ${code}/traffic/flows.py
+    params: [seed, victim]
+    outs: [build/victim]
+
   evaluate:
     cmd: ${stage} evaluate
     deps:
@@ -133,11 +148,13 @@ stages:
       - build/selected.json
       - build/models
       - build/evaluated.json
+      - build/victim
+      - ${code}/incidents
       - ${code}/stages/gate.py
       - ${code}/evaluation
       - ${code}/runtime/bundle.py
       - ${code}/monitoring/reference.py
-    params: [seed, gate]
+    params: [seed, gate, detect.hold_seconds]
     outs: [build/gated]
 
   report:
@@ -151,6 +168,10 @@ stages:
       - reports/timings.json
       - ${code}/stages/report.py
       - ${code}/reports
+      - ${code}/operations/study.py
+      - ${code}/evaluation/deployment.py
+      - ${code}/simulation
+    params: [seed, network]
     outs: [reports/index.html, reports/plots]
 
   # The champion itself is no output, so no run can delete it or undo a rollback.

@@ -50,12 +50,15 @@ hybrid: # amounts are rows added for each real attack row
 
 # One training stage each. The settings are those of `Settings` in the detector's file.
 detectors:
-  forest: {trees: 100, rows_a_tree: 40000}
-  ensemble: {members: 5, epochs: 20, max_steps: 6000, learning_rate: 0.003}
-  transformer: {epochs: 20, max_steps: 1000, learning_rate: 0.003}
-  boosted: {trees: 200, leaves: 48, learning_rate: 0.15}
+  forest: {trees: 100, rows_a_tree: 25000}
+  ensemble: {members: 5, epochs: 20, max_steps: 4000, learning_rate: 0.003}
+  transformer: {epochs: 20, max_steps: 700, learning_rate: 0.003}
+  boosted: {trees: 300, leaves: 100, learning_rate: 0.06}
 
 baseline: {trees: 100} # a forest trained on real rows alone, for comparison; it never ships
+
+victim: # the model that judges each destination; it also trains on any captures in data.source
+  scenarios: 7 # simulated, of each kind; each is seen with both directions and with the inbound one alone
 
 threshold:
   target_fpr: 0.001 # on the validation split's benign rows, of which this needs 1,000
@@ -78,10 +81,33 @@ gate: # on the test split; a model that fails any is not promoted
   family_recall: 0.90
   min_attack_rows: 200
   min_benign_rows: 500
+  # For the victim model, on scenarios that it never saw.
+  floods_in_time: 0.9 # share of floods that open an incident on their victim within a second
+  false_incidents: 0 # busy but benign scenarios that open one
+  scenarios: 2 # of each kind
 
 promote:
   # How much worse than the champion a winner may be, on the same validation rows, and still replace it.
   tolerance: {recall: 0.003, fpr: 0.001, adv5_recall: 0.005, adv9_recall: 0.01, adaptive_recall: 0.02}
+
+detect: # each list holds addresses, prefixes, or paths of files with one of those a line
+  own_networks: [] # the destinations to watch; all of them if empty
+  never_drop: [] # sources that neither count towards an incident nor are dropped
+  known_bad: [] # sources that are always dropped, and whose floods are believed at lower rates
+  hold_seconds: 15 # of quiet before an incident ends
+  hook: [] # a program and its first arguments, as in [./notify.sh]; see docs/captures.md
+  hook_seconds: 10
+
+network: # the deployment study's chain of M/M/1/K routers, with the detector at the last
+  routers:
+    - {mbps: 1000, queue: 200, delay_ms: 5, error_rate: 0.0001}
+    - {mbps: 1000, queue: 200, delay_ms: 2, error_rate: 0.0001}
+    - {mbps: 20, queue: 100, delay_ms: 1, error_rate: 0.0001}
+  detector_ms: 0.1 # added to each packet; the report has the champion's latency for one record
+  packet_bytes: 1000
+  legitimate_pps: 1000
+  attack_pps: 8000
+  seconds: 30
 
 serve: # the limits hold for each worker
   workers: 2

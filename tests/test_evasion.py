@@ -11,8 +11,9 @@ from floodwall.evasion.realizable import KNOBS, Change, apply, change_from
 from floodwall.evasion.search import random_knobs, search, windows_of
 from floodwall.evasion.swaps import swap
 from floodwall.traffic.dataset import Labelled, size
+from floodwall.traffic.flows import core_of
 from floodwall.traffic.identities import possible
-from floodwall.traffic.meter import Meter, core_of
+from floodwall.traffic.meter import Meter
 from floodwall.traffic.schema import CORE, FLOW_TIMEOUT, TCP, UDP
 from floodwall.workspace import Workspace
 

@@ -4,8 +4,9 @@ from helpers import packet
 from hypothesis import given
 from hypothesis import strategies as st
 
+from floodwall.traffic.flows import context_of, core_of
 from floodwall.traffic.identities import possible
-from floodwall.traffic.meter import Meter, context_of, core_of
+from floodwall.traffic.meter import Meter
 from floodwall.traffic.packets import ACK, FIN, RST
 from floodwall.traffic.schema import UDP
 

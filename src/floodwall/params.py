@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from floodwall.settings import OpenShare, Share, Strict
 from floodwall.traffic.schema import CORE, EXTRA, column_named
@@ -71,6 +79,10 @@ class HybridParams(Strict):
     added_weight: PositiveFloat
 
 
+class VictimParams(Strict):
+    scenarios: PositiveInt
+
+
 class ThresholdParams(Strict):
     target_fpr: OpenShare
     own_network: str
@@ -93,6 +105,9 @@ class GateParams(Strict):
     family_recall: Share
     min_attack_rows: PositiveInt
     min_benign_rows: PositiveInt
+    floods_in_time: Share
+    false_incidents: NonNegativeInt
+    scenarios: PositiveInt
 
 
 class PromoteParams(Strict):
@@ -106,6 +121,37 @@ class PromoteParams(Strict):
 
 
 GATE_METRICS = ("recall", "fpr", "adv5_recall", "adv9_recall", "adaptive_recall")
+
+
+class DetectParams(Strict):
+    own_networks: list[str]
+    never_drop: list[str]
+    known_bad: list[str]
+    hold_seconds: Annotated[float, Field(ge=2)]
+    hook: list[str]
+    hook_seconds: PositiveFloat
+
+
+class RouterParams(Strict):
+    mbps: PositiveFloat
+    queue: Annotated[int, Field(ge=1, le=1_000_000)]
+    delay_ms: NonNegativeFloat
+    error_rate: Share
+
+
+class NetworkParams(Strict):
+    routers: Annotated[list[RouterParams], Field(min_length=1, max_length=32)]
+    detector_ms: NonNegativeFloat
+    packet_bytes: PositiveInt
+    legitimate_pps: Annotated[float, Field(ge=10)]
+    attack_pps: PositiveFloat
+    seconds: Annotated[float, Field(ge=1)]
+
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        if (self.legitimate_pps + self.attack_pps) * self.seconds > 2e7:
+            raise ValueError("that is over 20 million packets; lower the rates or the seconds")
+        return self
 
 
 class ServeParams(Strict):
@@ -143,10 +189,13 @@ class Params(Strict):
     # Each detector's own file checks its settings.
     detectors: Annotated[dict[str, dict[str, Any]], Field(min_length=1)]
     baseline: dict[str, Any]
+    victim: VictimParams
     threshold: ThresholdParams
     evaluate: EvaluateParams
     gate: GateParams
     promote: PromoteParams
+    detect: DetectParams
+    network: NetworkParams
     serve: ServeParams
     drift: DriftParams
     operations: OperationsParams

@@ -15,7 +15,7 @@ def document(bundle: Bundle, limits: ServeParams, guarded: bool) -> dict[str, An
     schemas = spec["components"]["schemas"]
     schemas["Request"]["properties"]["records"]["maxItems"] = limits.max_rows
     for column in (COLUMNS[name] for name in (*CORE, *bundle.extra)):
-        about = "{}, from {:g} to {:g}; also spelt {}".format(column.unit, *column.bounds, column.name)
+        about = f"{column.unit}, from {column.bounds[0]:g} to {column.bounds[1]:g}; also spelt {column.name}"
         schemas["Record"]["properties"][column.title] = {"type": ["number", "string", "null"], "description": about}
     example = {COLUMNS[name].title: int(name == "fwd_packets") for name in (*CORE, *bundle.extra)}
     schemas["Request"]["examples"] = [{"records": [example]}]

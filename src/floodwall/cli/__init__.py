@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from floodwall.cli import operations, records, training
+from floodwall.cli import operations, packets, records, training
 from floodwall.errors import InputError, RunError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 for command in (
     *(training.init, training.run, records.inspect, records.score, training.models, training.rollback),
+    *(packets.meter, packets.detect, packets.simulate),
     *(operations.serve, operations.package, operations.drift, operations.schedule),
 ):
     app.command()(command)

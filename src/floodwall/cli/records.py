@@ -60,7 +60,7 @@ def score(file: Annotated[Path, typer.Argument(metavar="INPUT")], output: Output
     counts: Counter[str] = Counter()
 
     def scored() -> Iterator[pl.DataFrame]:
-        context = [name for name in CONTEXT if name != "label"]
+        context = [name for name in CONTEXT if name not in ("label", "handshake")]
         for batch in track(read_records(file, bundle.extra, context), "Scoring", "batch"):
             frame = verdicts(bundle, score_batch(bundle, batch), batch.reason).hstack(batch.context)
             yield frame.with_row_index("row", counts.total())

@@ -15,15 +15,23 @@ TITLES = {
     "source_recall": "Recall on source",
     "source_fpr": "False positives on source",
     "family_recall": "Recall on family",
+    "floods_in_time": "Floods caught within 1 s",
+    "false_incidents": "Incidents on busy benign traffic",
 }
+
+
+def _is_ceiling(metric: str) -> bool:
+    return metric.endswith(("fpr", "incidents"))
 
 
 def _error(metric: str, value: float) -> float:
     """Lower is better, for every metric."""
-    return value if metric.endswith("fpr") else 1 - value
+    return value if _is_ceiling(metric) else 1 - value
 
 
 def shown(metric: str, value: float) -> str:
+    if metric == "false_incidents":
+        return str(value)
     return f"{value:.2%}" if metric.endswith("fpr") else f"{value:.4f}"
 
 
@@ -36,11 +44,11 @@ class Check:
 
     @property
     def passed(self) -> bool:
-        return self.value <= self.limit if self.metric.endswith("fpr") else self.value >= self.limit
+        return self.value <= self.limit if _is_ceiling(self.metric) else self.value >= self.limit
 
     def row(self) -> dict[str, object]:
         """For tables and messages."""
-        needs = f"{'at most' if self.metric.endswith('fpr') else 'at least'} {shown(self.metric, self.limit)}"
+        needs = f"{'at most' if _is_ceiling(self.metric) else 'at least'} {shown(self.metric, self.limit)}"
         return {"gate": self.title, "measured": shown(self.metric, self.value), "needs": needs, "passed": self.passed}
 
 
@@ -56,6 +64,12 @@ def checks(figures: Figures, gate: GateParams) -> list[Check]:
             if rate["rows"] >= enough
         ]
     return found
+
+
+def incident_checks(figures: Figures, gate: GateParams) -> list[Check]:
+    return [
+        Check(name, TITLES[name], figures[name], getattr(gate, name)) for name in ("floods_in_time", "false_incidents")
+    ]
 
 
 def failures(figures: Figures, gate: GateParams) -> list[Check]:

@@ -107,7 +107,7 @@ def latest(folder: Path, rows: int) -> pl.DataFrame:
         with suppress(FileNotFoundError):
             parts[path] = part = _read_segment(path)
             if part is not None:
-                seen = newest["logged"].unique().implode() if newest.height else []
+                seen: pl.Series | list[int] = newest["logged"].unique().implode() if newest.height else []
                 fresh = part.filter(~pl.col("logged").is_in(seen))
                 newest = pl.concat([newest, fresh], how="diagonal").sort("logged", maintain_order=True).tail(rows)
     return newest.drop("logged", strict=False)

@@ -45,9 +45,11 @@ def _assemble(workspace: Workspace, bundle: Bundle, context: Path) -> None:
     params = workspace.params.model_dump(mode="json")
     params["data"] |= {"source": "none", "labels": {}, "hold_out": []}
     params["operations"]["webhook"] = None
+    params["detect"] |= dict.fromkeys(("own_networks", "never_drop", "known_bad", "hook"), ())
     YAML().dump(params, context / "params.yaml")
     registry = Registry(context / "registry")
     public = {"lineage": {"metrics": bundle.manifest["lineage"]["metrics"]}, "data": {"simulated": bundle.simulated}}
+    public["victim"] = {"features": bundle.manifest["victim"]["features"]}
     Bundle(bundle.manifest | public, bundle.graphs).save(registry.folder(bundle.version))
     write_json(registry.pointer, {"format": FORMAT, "line": [bundle.version], "history": []})
 

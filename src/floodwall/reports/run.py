@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from floodwall.evaluation.gates import TITLES
 from floodwall.evaluation.probes import GIVEAWAY
+from floodwall.reports.deployment import study_charts
 from floodwall.reports.page import bars, chart, line, page
 from floodwall.reports.svg import cumulative
 from floodwall.traffic.schema import COLUMNS, Columns
@@ -36,6 +37,7 @@ class Run:
     data: dict[str, Any]
     validated: dict[str, Any]
     generator: dict[str, Any]
+    study: dict[str, Any]
     features: Sequence[str]
     real: Columns
     generated: Columns
@@ -100,4 +102,6 @@ def render(run: Run) -> str:
         hardening=_hardening(run),
         distributions=distributions,
         curves=_curves(run),
+        study=run.study,
+        study_charts=study_charts(run.study),
     )

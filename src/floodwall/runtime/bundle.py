@@ -14,7 +14,7 @@ from floodwall.runtime.model import Model
 from floodwall.traffic.schema import CORE
 
 FORMAT = 1
-MANIFEST, RECORD_MODEL, REFERENCE = "manifest.json", "record.onnx", "reference.parquet"
+MANIFEST, RECORD_MODEL, VICTIM_MODEL, REFERENCE = "manifest.json", "record.onnx", "victim.onnx", "reference.parquet"
 
 # The manifest's keys that decide a verdict. With the graphs, they make the version.
 _DECIDING = ("features", "threshold", "meter")
@@ -69,6 +69,10 @@ class Bundle:
     @cached_property
     def model(self) -> Model:
         return Model(self.graphs[RECORD_MODEL], self.manifest["features"])
+
+    @cached_property
+    def victim_model(self) -> Model:
+        return Model(self.graphs[VICTIM_MODEL], self.manifest["victim"]["features"])
 
     @property
     def version(self) -> str:

@@ -6,8 +6,9 @@ import polars as pl
 from floodwall.simulation import floods, legitimate
 from floodwall.simulation.arrivals import markov_modulated, poisson
 from floodwall.simulation.talk import Talk, random_hosts
+from floodwall.traffic.flows import context_of, core_of
 from floodwall.traffic.labels import BENIGN
-from floodwall.traffic.meter import Meter, context_of, core_of
+from floodwall.traffic.meter import Meter
 from floodwall.traffic.packets import address_bits
 from floodwall.traffic.schema import Array
 

@@ -4,18 +4,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from floodwall.simulation.legitimate import SEARCH_PAGE
 from floodwall.simulation.talk import CLIENT, SERVER, WINDOWS, Talk
 from floodwall.traffic.packets import ACK, RST, SYN
+
+SEARCH_PAGE = 11_595  # bytes; the costly page that HTTP floods ask for, and some visitors too
 
 # A reflector's port, and the shortest and longest answers it is made to give.
 AMPLIFIERS = {53: (900, 1472), 123: (440, 468), 161: (500, 1472), 389: (1200, 1472), 1434: (380, 700), 1900: (280, 400)}
 
 
-def syn(talk: Talk) -> None:
+def syn(talk: Talk, one_tool: bool = False) -> None:
     """The victim answers some, again and again, and nobody completes the handshake."""
     talk.server_port = 80
-    talk.window = talk.rng.choice([*WINDOWS, 512, 1024, 5840, 5840], talk.count)
+    talk.window = talk.rng.choice([*WINDOWS, 512, 1024, 5840, 5840], 1 if one_tool else talk.count)
     talk.send(CLIENT, flags=SYN, after=0)
     answered = talk.chance(0.7)
     talk.send(SERVER, flags=SYN | ACK, times=answered)
@@ -30,7 +31,7 @@ def udp(talk: Talk) -> None:
     talk.udp(talk.between(1, 65535))
     length = talk.rng.choice([64, 330, 512, 1024, 1400], talk.count)
     talk.send(CLIENT, length, 0)
-    talk.send(CLIENT, length, talk.spread(0.02, 1), times=talk.between(0, 8), vary=talk.chance(0.5) * 60, jitter=0.7)
+    talk.send(CLIENT, length, talk.spread(0.01, 0.8), times=talk.between(0, 8), vary=talk.chance(0.5) * 60, jitter=0.7)
 
 
 def reflection(talk: Talk, ports: tuple[int, ...] = tuple(AMPLIFIERS)) -> None:
@@ -48,6 +49,32 @@ def http(talk: Talk) -> None:
     talk.handshake()
     talk.fetch(talk.between(20, 180), SEARCH_PAGE)
     talk.send(CLIENT, flags=RST, after=talk.spread(0.01, 1))
+
+
+def datagrams(
+    talk: Talk, length: float, vary: int = 0, source: int | None = None, destination: int | None = None
+) -> None:
+    """One tool's or one reflector's datagrams, a few to each flow."""
+    talk.udp(destination or talk.between(1024, 65535))
+    talk.client_port = source or talk.client_port
+    talk.send(CLIENT, length, 0.001, times=talk.between(1, talk.rng.choice([1, 1, 4])), vary=vary)
+
+
+def segments(talk: Talk, flags: int) -> None:
+    """TCP that belongs to no connection."""
+    talk.send(CLIENT, talk.rng.choice([0, 0, 0, 900]), 0.001, flags, times=talk.between(1, talk.rng.choice([1, 2])))
+    talk.send(SERVER, flags=RST, times=int(talk.rng.random() < 0.5 and not flags & RST))
+
+
+def portless(talk: Talk, protocol: int) -> None:
+    talk.protocol = protocol
+    talk.send(
+        CLIENT,
+        talk.rng.choice([8, 56, 500, 1472]),
+        0.001,
+        times=talk.between(1, talk.rng.choice([1, 4])),
+        vary=talk.rng.choice([0, 200]),
+    )
 
 
 FAMILIES: dict[str, Callable[[Talk], None]] = {"syn": syn, "udp": udp, "reflection": reflection, "http": http}

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from floodwall.simulation import floods
 from floodwall.simulation.talk import CLIENT, MSS, SERVER, Talk
 from floodwall.traffic.packets import ACK, PSH, RST, SYN
-
-SEARCH_PAGE = 11_595  # bytes; the costly page that HTTP floods ask for, and visitors too
 
 
 def web(talk: Talk) -> None:
@@ -23,8 +22,13 @@ def page(talk: Talk) -> None:
     """One plain request, by a browser or a script."""
     talk.server_port = 80
     talk.handshake()
-    request = np.where(talk.chance(0.1), talk.between(70, 250), talk.between(300, 900))
-    talk.fetch(request, np.where(talk.chance(0.03), SEARCH_PAGE, np.minimum(talk.spread(1500, 1), 60_000)))
+    script = talk.chance(0.3)
+    request = np.where(script, talk.between(30, 250), talk.between(420, 900))
+    searches = talk.chance(0.03) & ~script | talk.chance(0.001)
+    talk.fetch(
+        request,
+        np.where(searches, floods.SEARCH_PAGE, np.minimum(talk.spread(np.where(script, 11_000, 1500), 0.6), 60_000)),
+    )
     talk.close(np.minimum(talk.spread(0.05, 2), 60))
 
 
@@ -80,42 +84,62 @@ def call(talk: Talk) -> None:
 
 
 def tunnel(talk: Talk) -> None:
-    """A VPN or a game: datagrams of any size, which only their answers tell from a flood."""
-    talk.udp(talk.rng.choice([1194, 4500, 27015, 51820], talk.count))
-    length = np.where(talk.chance(0.5), talk.rng.choice([64, 512, 1024, 1400], talk.count), talk.between(60, 1420))
-    talk.send(CLIENT, length, talk.spread(0.01, 1.3), times=talk.between(1, 8), vary=talk.chance(0.5) * 200, jitter=0.7)
-    talk.send(SERVER, talk.between(30, 900), 0.002, times=talk.between(1, 5) * talk.chance(0.998), vary=400)
+    """A VPN or a game: bursts of datagrams that only their answers tell from a flood."""
+    floods.udp(talk)
+    talk.send(SERVER, talk.between(30, 900), 0.0005, times=talk.between(1, 2) * talk.chance(0.999))
+
+
+def notification(talk: Talk) -> None:
+    """A zone update or a trap from a server, which only its acknowledgement tells from a reflection."""
+    floods.reflection(talk)
+    talk.send(SERVER, talk.between(30, 200), 0.0005, times=talk.chance(0.999))
 
 
 def telemetry(talk: Talk) -> None:
     """Logs and announcements, which nobody answers."""
-    talk.udp(talk.rng.choice([514, 8125, 5353], talk.count))
-    talk.send(CLIENT, talk.spread(80, 0.4), talk.spread(2, 0.8), times=talk.between(1, 6), vary=40, jitter=0.5)
+    talk.udp(talk.rng.choice([514, 8125], talk.count))
+    talk.send(CLIENT, talk.spread(80, 0.4), talk.spread(4, 0.6), times=talk.between(1, 6), vary=40, jitter=0.5)
 
 
 def export(talk: Talk) -> None:
     """Full datagrams of flow or metric data every few seconds, which only their pace tells from a flood."""
     talk.udp(talk.rng.choice([2055, 6343], talk.count))
     length = np.where(talk.chance(0.5), talk.rng.choice([512, 1024, 1400], talk.count), talk.between(300, 1400))
-    talk.send(CLIENT, length, talk.spread(3, 0.7), times=talk.between(2, 9), vary=talk.chance(0.5) * 70, jitter=0.4)
+    talk.send(CLIENT, length, talk.spread(6, 0.35), times=talk.between(2, 9), vary=talk.chance(0.5) * 70, jitter=0.4)
 
 
-def download(talk: Talk, segments: int) -> None:
-    """The client fetches `segments` full packets a second, for a second."""
+def api_call(talk: Talk, uniform: bool = False, speaking: float = 1) -> None:
+    """A short exchange, as a crowd makes by the thousand. Some crowds hang up with a reset."""
     talk.handshake()
+    sizes = [talk.between(60, 900), talk.between(100, 1400)]
+    request, reply = (size[:1] for size in sizes) if uniform and talk.count else sizes
+    talk.fetch(request, reply, times=talk.chance(speaking))
+    if talk.rng.random() < 0.75:
+        talk.close(talk.spread(talk.rng.choice([0.002, 0.1, 1]), 0.7))
+    else:
+        talk.send(CLIENT, flags=RST | ACK, after=talk.spread(0.05, 1))
+
+
+def download(talk: Talk, rate: float, over_quic: bool) -> None:
+    """The client fetches `rate` full packets a second, for a second."""
+    if over_quic:
+        talk.udp(443)
+    else:
+        talk.handshake()
     talk.send(CLIENT, 300, flags=PSH | ACK)
-    for _ in range(50):
-        talk.send(SERVER, MSS, 1 / segments, times=segments // 50)
-        talk.send(CLIENT, after=0, times=segments // 200 + 1)
+    for _ in range(20):
+        talk.send(SERVER, MSS, 1 / rate, times=int(rate / 20))
+        talk.send(CLIENT, 30 * over_quic, after=0, times=int(rate / 100) + 1)
 
 
 # Each kind's share of the conversations on an ordinary network.
 MIX: dict[Callable[[Talk], None], float] = {
     web: 0.19,
     page: 0.15,
-    lookup: 0.24,
+    lookup: 0.18,
     tunnel: 0.12,
-    quic: 0.09,
+    notification: 0.08,
+    quic: 0.07,
     shell: 0.03,
     clock_sync: 0.03,
     call: 0.02,

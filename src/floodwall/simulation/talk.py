@@ -35,8 +35,8 @@ class Talk:
     def _each(self, value: ArrayLike, dtype: type | None = None) -> Array:
         return np.broadcast_to(np.asarray(value, dtype), self.count)
 
-    def spread(self, median: float, sigma: float) -> Array:
-        return median * self.rng.lognormal(0, sigma, self.count)
+    def spread(self, median: ArrayLike, sigma: float) -> Array:
+        return self._each(median) * self.rng.lognormal(0, sigma, self.count)
 
     def between(self, low: int, high: int) -> Array:
         return self.rng.integers(low, high + 1, self.count)
@@ -71,6 +71,8 @@ class Talk:
         payload = self._each(length)[who] + self.rng.integers(0, self._each(vary)[who] + 1)
         packets["length"] = np.minimum(payload, MSS if self.protocol == TCP else 1472)
         packets["size"] = packets["length"] + (52 if self.protocol == TCP else 28)
+        if self.protocol not in (TCP, UDP):  # as the capture reader leaves them
+            packets["length"] = packets["src_port"] = packets["dst_port"] = 0
         if self.protocol == TCP:
             packets["flags"] = flags
             packets["window"] = self._each(self.window)[who] if client and flags & SYN else 502

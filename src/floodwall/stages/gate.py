@@ -1,7 +1,8 @@
-from floodwall.evaluation.gates import checks, pick_winner
+from floodwall.evaluation.gates import checks, incident_checks, pick_winner
 from floodwall.evaluation.probes import reliance
+from floodwall.evaluation.scenarios import try_scenarios
 from floodwall.monitoring.reference import reference_sample
-from floodwall.runtime.bundle import RECORD_MODEL, Bundle
+from floodwall.runtime.bundle import RECORD_MODEL, VICTIM_MODEL, Bundle
 from floodwall.stages.artifacts import BASELINE, Artifacts
 from floodwall.stages.evaluate import exported
 from floodwall.workspace import Workspace
@@ -31,9 +32,14 @@ def run(workspace: Workspace) -> None:
         "threshold": threshold,
         "meter": data["meter"],
         "data": {key: data[key] for key in ("simulated", "hash", "distinct", "groups")},
+        "victim": artifacts.facts("victim/notes"),
+        "operating_curve": evaluated[winner]["test"]["curve"],
         "training": artifacts.facts(f"models/{winner}/notes"),
     }
-    bundle = Bundle.of(manifest, {RECORD_MODEL: model.graph})
+    victim = artifacts.path("victim/model.onnx").read_bytes()
+    bundle = Bundle.of(manifest, {RECORD_MODEL: model.graph, VICTIM_MODEL: victim})
+    incidents = try_scenarios(bundle, params.gate.scenarios, params.detect.hold_seconds, params.seed)
+    tables[winner] += [check.row() for check in incident_checks(incidents, params.gate)]
     bundle.save(artifacts.path("gated/bundle"))
     artifacts.write_table("gated/reference", reference_sample(validation, model))
     verdict = {
@@ -41,6 +47,7 @@ def run(workspace: Workspace) -> None:
         "version": bundle.version,
         "passed": all(row["passed"] for row in tables[winner]),
         "checks": tables,
+        "incidents": incidents,
         "reliance": reliance(model, threshold, artifacts.split("train"), validation, params.seed),
     }
     artifacts.write_facts("gated/verdict", verdict)

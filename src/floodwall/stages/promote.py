@@ -79,6 +79,7 @@ def _write_metrics(workspace: Workspace, champion: Bundle | None) -> None:
     metrics = {
         "champion": serving,
         "winner": {"name": verdict["winner"], "passed": verdict["passed"]},
+        "incidents": _numbers(verdict["incidents"]),
         "generator": _numbers(generator),
         "candidates": {
             name: {key: figures["test"][key] for key in GATE_METRICS}

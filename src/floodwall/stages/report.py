@@ -1,7 +1,9 @@
 import polars as pl
 
 from floodwall.files import read_json, write_text
+from floodwall.operations.study import run_study
 from floodwall.reports.run import Run, render
+from floodwall.runtime.bundle import Bundle
 from floodwall.stages.artifacts import BASELINE, Artifacts
 from floodwall.workspace import Workspace
 
@@ -17,6 +19,7 @@ def run(workspace: Workspace) -> None:
         data=artifacts.facts("ingested/summary"),
         validated=artifacts.facts("validated/ingested") | artifacts.facts("validated/synthetic"),
         generator=artifacts.facts("generated/summary"),
+        study=run_study(workspace, Bundle.open(artifacts.path("gated/bundle"))),
         features=artifacts.facts("selected")["features"],
         real=artifacts.split("validation").attacks,
         generated=artifacts.generated("validation"),

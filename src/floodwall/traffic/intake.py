@@ -12,6 +12,17 @@ from floodwall.traffic.identities import contradictions
 from floodwall.traffic.labels import OTHER, UNLABELLED, family_of
 from floodwall.traffic.normalise import content_key
 from floodwall.traffic.reader import Batch, with_faults
+from floodwall.traffic.rules import Rules
+
+
+def _written(batch: Batch) -> pl.Series:
+    if "label" not in batch.table.columns:
+        return pl.repeat("", len(batch), eager=True)
+    return batch.table.text("label").cast(pl.String).fill_null("")
+
+
+def _is_unlabelled(labels: pl.Series) -> pl.Series:
+    return labels.is_in([label for label in labels.unique().head(1000) if family_of(label, {}) == UNLABELLED])
 
 
 @dataclass
@@ -20,11 +31,13 @@ class Tally:
     rejected: Counter[str] = field(default_factory=Counter)  # broken rows, by reason
     labels: Counter[str] = field(default_factory=Counter)  # the others, by label as written
 
-    def add(self, batch: Batch) -> pl.Series:
-        """Count a batch. Return each row's label as written, null where the row is broken."""
+    def add(self, batch: Batch, by_rule: pl.Series | None = None) -> pl.Series:
+        """Count a batch. Return each row's label, as written or else `by_rule`; null where the row is broken."""
         reason = with_faults(batch.reason, contradictions(batch.columns))
-        written = batch.context.get_column("label", default=pl.repeat("", len(batch), eager=True))
-        labels = written.cast(pl.String).fill_null("").set(reason.is_not_null(), None)
+        labels = _written(batch)
+        if by_rule is not None:
+            labels = by_rule.fill_null("").zip_with(_is_unlabelled(labels), labels)
+        labels = labels.set(reason.is_not_null(), None)
         self.dialects.add(batch.dialect)
         self.rejected.update(dict(reason.drop_nulls().value_counts().sort("reason").rows()))
         self.labels.update(dict(sorted(labels.drop_nulls().value_counts().rows())))
@@ -53,10 +66,11 @@ def families_of(labels: pl.Series, own: Mapping[str, str], name: str) -> pl.Seri
     return labels.replace_strict(known, default=None, return_dtype=pl.String)
 
 
-def trainable(batches: Iterable[Batch], own: Mapping[str, str], tally: Tally) -> Iterator[pl.DataFrame]:
+def trainable(batches: Iterable[Batch], own: Mapping[str, str], rules: Rules, tally: Tally) -> Iterator[pl.DataFrame]:
     """Each batch's whole, labelled rows, sorted by `key` and with equal ones counted together."""
     for batch in batches:
-        family = families_of(tally.add(batch), own, batch.name)
+        by_rule = rules.label_batch(batch) if rules.rules and _is_unlabelled(_written(batch)).any() else None
+        family = families_of(tally.add(batch, by_rule), rules.with_labels(own), batch.name)
         rows = pl.DataFrame(batch.columns).with_columns(key=content_key(batch.columns), family=family)
         rows = rows.filter(~pl.col("family").is_in([OTHER, UNLABELLED]))
         counted = rows.with_columns(count=pl.len().over("key", "family").cast(pl.Int64))

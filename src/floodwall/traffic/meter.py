@@ -10,12 +10,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numba import njit
 
-from floodwall.traffic.normalise import normalise
-from floodwall.traffic.packets import ENDPOINTS, FIN, RST, address_texts
-from floodwall.traffic.schema import CORE, FLOW_TIMEOUT, SIDES, TCP, Array, Columns
+from floodwall.traffic.packets import ENDPOINTS, FIN, RST
+from floodwall.traffic.schema import FLOW_TIMEOUT, TCP, Array
 
 MAX_FLOWS = 1 << 20
 STEP = 1 << 16  # packets a call; the ring has this many spare slots, so none is reused before it is read
@@ -26,6 +24,7 @@ FLOW = np.dtype(
         ("first_flags", "u1"),
         ("later_flags", "u1"),  # of later forward packets, resets aside
         ("closed", "?"),
+        ("sequel", "?"),  # it follows another flow between the same ends
         ("window", "i4"),
         ("older", "i8"),  # the next flow in the hash chain
         ("start", "i8"),
@@ -126,7 +125,7 @@ def _feed(packets: Any, ring: Any, buckets: Any, state: Any, salt: Any, numbers:
         unfinished = side >= 0 and not flow.closed
         if unfinished and number >= tail and abs(packet.time - flow.start) <= FLOW_TIMEOUT:
             _add(flow, packet, side)
-            flow.closed = packet.flags & FIN != 0
+            flow.closed = packet.protocol == TCP and packet.flags & FIN != 0
         else:
             if head - tail == size - STEP:
                 state[_EVICTED] += not ring[tail % size].closed
@@ -139,9 +138,10 @@ def _feed(packets: Any, ring: Any, buckets: Any, state: Any, salt: Any, numbers:
             else:
                 _open(fresh, packet, packet)
             _add(fresh, packet, 0)
+            fresh.sequel, side = side >= 0, 0
             fresh.older, buckets[bucket] = buckets[bucket], head
             number, head = head, head + 1
-        numbers[at] = number
+        numbers[at] = -number if side else number
     state[_TAIL], state[_HEAD] = tail, head
 
 
@@ -159,8 +159,12 @@ class Meter:
         """Flows that a full table cut short."""
         return int(self._state[_EVICTED])
 
+    @property
+    def next_number(self) -> int:
+        return int(self._state[_HEAD])
+
     def feed(self, packets: Array) -> tuple[Array, Array]:
-        """Take up to STEP packets. Return each one's flow number, and the flows now finished."""
+        """Take up to STEP packets. Return each one's flow number, negative for a reply, and the flows now finished."""
         if len(packets) > STEP:
             raise ValueError(f"expected at most {STEP} packets, got {len(packets)}")
         tail, numbers = self._state[_TAIL], np.empty(len(packets), np.int64)
@@ -185,38 +189,3 @@ class Meter:
                 if len(finished := self.feed(chunk[start : start + STEP])[1]):
                     yield finished
         yield from self.drain()
-
-
-def _deviation(count: Array, total: Array, squares: Array) -> Array:
-    variance = (squares - total**2 / np.maximum(count, 1)) / np.maximum(count - 1, 1)
-    return np.where(count > 1, np.sqrt(np.maximum(variance, 0)), 0)
-
-
-def core_of(flows: Array) -> Columns:
-    """The normalised core of finished or open flows."""
-    duration = (flows["end"] - flows["start"]).astype(np.float64)
-    raw = {"duration": duration, "iat_max": flows["gap_max"], "fwd_window": flows["window"]}
-    for at, side in enumerate(SIDES):
-        count = raw[f"{side}_packets"] = flows["packets"][:, at].copy()
-        total = raw[f"{side}_bytes"] = flows["bytes"][:, at].copy()
-        raw[f"{side}_len_min"], raw[f"{side}_len_max"] = flows["len_min"][:, at], flows["len_max"][:, at]
-        raw[f"{side}_len_std"] = _deviation(count, total, flows["len_squares"][:, at])
-        raw[f"{side}_iat_total"] = (flows["last"][:, at] - flows["first"][:, at]).astype(np.float64)
-        raw[f"{side}_iat_max"] = flows["side_gap_max"][:, at]
-    raw["iat_std"] = _deviation(raw["fwd_packets"] + raw["bwd_packets"] - 1, duration, flows["gap_squares"])
-    raw["fwd_iat_std"] = _deviation(raw["fwd_packets"] - 1, raw["fwd_iat_total"], flows["fwd_gap_squares"])
-    columns = normalise(raw)
-    return {name: columns[name] for name in CORE}
-
-
-def context_of(flows: Array) -> pl.DataFrame:
-    return pl.DataFrame(
-        {
-            "src_ip": address_texts(flows["src_hi"], flows["src_lo"]),
-            "src_port": flows["src_port"].astype(np.int32),
-            "dst_ip": address_texts(flows["dst_hi"], flows["dst_lo"]),
-            "dst_port": flows["dst_port"].astype(np.int32),
-            "protocol": flows["protocol"].astype(np.int32),
-            "time": pl.Series(flows["start"].copy()).cast(pl.Datetime("us", "UTC")),
-        }
-    )

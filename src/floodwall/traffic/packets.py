@@ -8,6 +8,7 @@ import polars as pl
 from floodwall.traffic.schema import Array
 
 FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
+FRAGMENT = 44  # stands as the protocol of any fragment but the first, which has no ports
 V4 = 0xFFFF << 32  # addresses are 128 bits in two halves, with IPv4 mapped under ::ffff:0:0/96
 
 ENDPOINTS = [
@@ -23,7 +24,7 @@ PACKET = np.dtype(
     [
         ("time", "i8"),  # microseconds since the epoch
         *ENDPOINTS,
-        ("flags", "u1"),
+        ("flags", "u1"),  # TCP's, or the type of an ICMP message
         ("window", "u2"),
         ("length", "i4"),  # bytes after the TCP or UDP header
         ("size", "i4"),  # bytes of the whole IP packet

@@ -108,6 +108,7 @@ _CONTEXT = [
     Column("dst_port", "number", "Destination Port"),
     Column("protocol", "number", "Protocol"),
     Column("time", "text", "Timestamp"),
+    Column("handshake", "number", "Handshake"),  # from Floodwall's own meter
     Column("label", "text", "Label"),
 ]
 

@@ -8,6 +8,10 @@ from pathlib import Path, PurePosixPath
 
 from floodwall.errors import InputError
 from floodwall.traffic.containers import RECORD_ENDINGS, is_clutter
+from floodwall.traffic.magic import CAPTURE_ENDINGS
+
+RULES = "labels.yaml"
+ENDINGS = RECORD_ENDINGS + CAPTURE_ENDINGS
 
 
 @dataclass(frozen=True)
@@ -33,12 +37,12 @@ def find_files(root: Path) -> tuple[list[DataFile], list[str]]:
     for path in paths:
         if is_clutter(name := PurePosixPath(path.relative_to(root).as_posix())):
             continue
-        if path.name.lower().endswith(RECORD_ENDINGS):
+        if path.name.lower().endswith(ENDINGS):
             files.append(DataFile(path, name, name.parts[0] if len(name.parts) > 1 else root.resolve().name))
-        else:
+        elif path.name != RULES:
             passed_over.append(str(name))
     if not files:
-        raise InputError(f"{root} holds no {', '.join(RECORD_ENDINGS)} file. Set data.source to your flow files.")
+        raise InputError(f"{root} holds no {', '.join(ENDINGS)} file. Set data.source to your flow files.")
     return files, passed_over
 
 

@@ -1,0 +1,162 @@
+"""The deployment study: before, during and after an attack, and what filtering does for legitimate packets."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from floodwall.errors import InputError
+from floodwall.incidents.watch import Verdicts, Watch
+from floodwall.params import NetworkParams
+from floodwall.runtime.bundle import Bundle
+from floodwall.simulation import floods, legitimate
+from floodwall.simulation.arrivals import markov_modulated, poisson
+from floodwall.simulation.routers import Filter, through
+from floodwall.simulation.scenarios import HOST, Stage
+from floodwall.simulation.talk import EPOCH
+from floodwall.traffic.normalise import mix
+from floodwall.traffic.packets import V4, in_time_order
+from floodwall.traffic.schema import Array
+
+PHASES = ("before", "during", "after")
+PHASE = 30_000_000  # microseconds
+RECOVERY_SHARE = 0.05
+MAX_FLOOD_PACKETS = 1_500_000
+START = EPOCH * 1_000_000
+# Legitimate peers get addresses with this upper half, which tells their records from the attack's.
+PEERS = 0xFD00 << 48
+
+
+def _peers(packets: Array) -> Array:
+    return np.where(packets["dst_lo"] == HOST, packets["src_lo"], packets["dst_lo"])
+
+
+def simulated_traffic(seed: int) -> tuple[list[Array], Array]:
+    """Ordinary packets for all three phases, and ten seconds of SYN flood."""
+    ordinary, attack = Stage(np.random.default_rng(seed), 3 * PHASE / 1e6), Stage(np.random.default_rng(seed + 1), 10)
+    for script, share in legitimate.MIX.items():
+        ordinary.visit(script, 60 * share, 0)
+    attack.flood(partial(floods.syn, one_tool=True), 3000, 0)
+    flood = in_time_order(*attack.attack)
+    return [in_time_order(*ordinary.ordinary)], flood[flood["time"] < START + 10_000_000]
+
+
+def _readdress(packets: Array, victim: tuple[int, int]) -> Array:
+    """The packets to and from `victim`, with the study's host in its place."""
+    packets, touched = packets.copy(), np.zeros(len(packets), bool)
+    for end in ("src", "dst"):
+        is_victim = (packets[f"{end}_hi"] == victim[0]) & (packets[f"{end}_lo"] == victim[1])
+        packets[f"{end}_hi"][is_victim], packets[f"{end}_lo"][is_victim] = 0, HOST
+        touched |= is_victim
+    return packets[touched]
+
+
+def _as_served(packets: Array, salt: int, offset: int) -> Array:
+    """Make the victim the server of every conversation, each with a client of its own."""
+    source, destination = (mix(mix(packets[f"{end}_lo"]) ^ packets[f"{end}_port"]) for end in ("src", "dst"))
+    _, first, which = np.unique(source + destination, return_index=True, return_inverse=True)
+    inbound, served = source == source[first][which], packets.copy()
+    client = mix(mix(packets["src_lo"][first] + np.uint64(salt)) ^ packets["dst_lo"][first])[which]
+    for end, is_client in (("src", inbound), ("dst", ~inbound)):
+        served[f"{end}_hi"], served[f"{end}_lo"] = (
+            np.where(is_client, np.uint64(PEERS), 0),
+            np.where(is_client, client, HOST),
+        )
+    # Recordings may span years, so silences shrink to a second, and the rest is cut at the study's end.
+    served["time"] = START + offset + np.diff(packets["time"], prepend=packets["time"][0]).clip(0, 1_000_000).cumsum()
+    return served[served["time"] < START + 3 * PHASE]
+
+
+def _repeated(flood: Array, phase: int, share: float) -> Array:
+    """The flood over and over for one phase, each time from fresh ports, with `share` of its flows."""
+    flood = flood[flood["time"] - flood["time"].min() < PHASE]
+    elapsed, inbound = flood["time"] - flood["time"].min(), flood["dst_lo"] == HOST
+    period = max(int(elapsed.max()) + 1, PHASE * len(flood) // MAX_FLOOD_PACKETS, 1)
+    flow = mix(mix(_peers(flood)) + flood["src_port"] + flood["dst_port"])
+    copies = []
+    for turn, start in enumerate(range(0, PHASE, period), phase << 20):
+        kept = (mix(flow + np.uint64(turn)) < share * 2.0**64) & (elapsed < PHASE - start)
+        copy, mine = flood[kept], inbound[kept]
+        copy["time"] = START + phase * PHASE + start + elapsed[kept]
+        # New sender addresses make each turn's flows new ones.
+        moved = mix(_peers(copy) + np.uint64(turn)) & np.uint64(0x7FFFFFFF) | np.uint64(V4)
+        for end, is_peer in (("src", mine), ("dst", ~mine)):
+            copy[f"{end}_hi"], copy[f"{end}_lo"] = 0, np.where(is_peer, moved, HOST)
+        copies.append(copy)
+    return np.concatenate(copies)
+
+
+def three_phases(
+    bundle: Bundle, ordinary: Sequence[Array], flood: Array, hold_seconds: float, victim: tuple[int, int] = (0, HOST)
+) -> dict[str, Any]:
+    """Lay a flood over ordinary traffic that is readdressed to its victim, and count the records dropped."""
+    if not len(flood := _readdress(flood, victim)):
+        raise InputError("The flood has no packet to or from its victim. Check --victim.")
+    offsets = np.arange(len(ordinary)) * (3 * PHASE * 0.9 / len(ordinary))
+    served = [
+        _as_served(part, at, int(offset)) for at, (part, offset) in enumerate(zip(ordinary, offsets, strict=True))
+    ]
+    packets = in_time_order(*served, _repeated(flood, 1, 1), _repeated(flood, 2, RECOVERY_SHARE))
+
+    seconds, alarm = 3 * PHASE // 1_000_000, None
+    counts = np.zeros((2, 2, seconds), int)  # by attack, dropped, second
+    for found in Watch(bundle, hold_seconds).over(packets, verdicts=True):
+        if isinstance(found, Verdicts):
+            flows = found.flows
+            attack = (flows["src_hi"] != PEERS) & (flows["dst_hi"] != PEERS)
+            second = np.minimum((flows["end"] - START) // 1_000_000, seconds - 1)
+            np.add.at(counts, (attack.astype(int), np.not_equal(found.reasons, None).astype(int), second), 1)  # type: ignore[call-overload]
+        elif alarm is None and found["event"] == "start" and found["time"] * 1e6 >= START + PHASE:
+            alarm = found["time"] - (START + PHASE) / 1e6
+
+    phases = {}
+    for name, ((kept, lost), (missed, caught)) in zip(
+        PHASES, counts.reshape(2, 2, 3, -1).sum(3).transpose(2, 0, 1).tolist(), strict=True
+    ):
+        phases[name] = {
+            "legitimate": kept + lost,
+            "legitimate_dropped": lost / max(kept + lost, 1),
+            "attack": missed + caught,
+            "recall": caught / (missed + caught) if missed + caught else None,
+        }
+    series = {
+        "legitimate": counts[0].sum(0),
+        "legitimate_dropped": counts[0, 1],
+        "attack": counts[1].sum(0),
+        "attack_forwarded": counts[1, 0],
+    }
+    return {
+        "phases": phases,
+        "alarm_delay": alarm,
+        "by_second": {name: values.tolist() for name, values in series.items()},
+    }
+
+
+def network_effect(
+    curve: Sequence[dict[str, float]], alarm_delay: float, params: NetworkParams, seed: int
+) -> dict[str, Any]:
+    """Legitimate packets' loss and delay under attack, with no detector and with it at each point of its curve."""
+    rng = np.random.default_rng(seed)
+    ordinary, hostile = (
+        poisson(rng, params.legitimate_pps, 0, params.seconds),
+        markov_modulated(rng, params.attack_pps, 0, params.seconds),
+    )
+    order = np.argsort(sent := np.concatenate([ordinary, hostile]))
+    sent, attack = sent[order], order >= len(ordinary)
+
+    def outcome(detector: Filter | None, among: Array | slice = slice(None)) -> dict[str, float | None]:
+        arrived = through(sent[among], attack[among], params.routers, params.packet_bytes, detector, seed)
+        delays = (arrived - sent[among])[~attack[among]]
+        lost = np.isnan(delays)
+        return {"loss": float(lost.mean()), "delay_ms": None if lost.all() else float(delays[~lost].mean() * 1000)}
+
+    points = [curve[at] for at in np.unique(np.linspace(0, len(curve) - 1, 12).astype(int))]
+    return {
+        "no_attack": outcome(None, ~attack),
+        "no_detector": outcome(None),
+        "with_detector": [
+            point | outcome(Filter(point["recall"], point["fpr"], alarm_delay, params.detector_ms / 1000))
+            for point in points
+        ],
+    }

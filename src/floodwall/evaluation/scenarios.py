@@ -1,0 +1,68 @@
+"""Gating the victim model: whole scenarios that it never saw, through the bundle that would ship."""
+
+from typing import Any
+
+import numpy as np
+
+from floodwall.incidents.evidence import Target
+from floodwall.incidents.watch import Watch
+from floodwall.incidents.windows import TICK
+from floodwall.progress import track
+from floodwall.runtime.bundle import Bundle
+from floodwall.simulation.scenarios import ATTACKS, BENIGN, HOST, Scenario, scenario
+from floodwall.traffic.meter import Meter
+from floodwall.traffic.schema import Array
+
+IN_TIME = 1.0  # seconds from a flood's first packet
+GATED_RATE = 1000  # flows a second, at least; slower floods are caught too, but not always this soon
+# FastNetMon's default limits for a host, and a limit on flows above all that ordinary captures reach.
+RATE_LIMITS = {"packets": 20_000, "bits": 1e9, "flows": 1000}
+
+
+def rate_limit_alarm(packets: Array) -> bool:
+    """Whether a plain limit on any one destination's rates would fire."""
+
+    def peak(times: Array, hosts: Array, amounts: Array | None = None) -> float:
+        _, cell = np.unique(hosts * np.uint64(1 << 20) + (times // TICK).astype(np.uint64), return_inverse=True)
+        return float(np.bincount(cell, amounts).max(initial=0) * 1e6 / TICK)
+
+    flows = np.concatenate(list(Meter(len(packets)).run([packets])))
+    peaks = {
+        "packets": peak(packets["time"], packets["dst_lo"]),
+        "bits": peak(packets["time"], packets["dst_lo"], packets["size"] * 8.0),
+        "flows": peak(flows["start"], flows["dst_lo"]),
+    }
+    return any(peaks[name] > limit for name, limit in RATE_LIMITS.items())
+
+
+def play(bundle: Bundle, played: Scenario, hold_seconds: float) -> dict[str, Any]:
+    events = [event for event in Watch(bundle, hold_seconds).over(played.packets) if isinstance(event, dict)]
+    starts = [event for event in events if event["event"] == "start"]
+    host = Target(0, HOST, False)
+    right = [event["time"] for event in starts if event["victim"] == str(host.prefix if played.spread else host)]
+    flood = len(played.attack) > 0
+    return {
+        "name": played.name,
+        "flood": flood,
+        "incidents": len(starts),
+        "delay": right[0] - float(played.attack["time"].min()) / 1e6 if flood and right else None,
+        "rate_limit": rate_limit_alarm(played.packets),
+    }
+
+
+def try_scenarios(bundle: Bundle, each: int, hold_seconds: float, seed: int) -> dict[str, Any]:
+    rng, results = np.random.default_rng([seed, 1]), []
+    for name in track([*ATTACKS, *BENIGN] * each, "Playing held-out scenarios", "scenario"):
+        drawn = name in BENIGN or name == "hose"
+        rate = None if drawn else GATED_RATE * rng.uniform(1, 3 if name == "HTTP flood" else 8)
+        played = scenario(name, rng, rate)
+        results.append(play(bundle, played.inbound() if rng.random() < 0.5 else played, hold_seconds))
+    # Catching a flood of real connections rests on the record model's knowing that flood, so it is only reported.
+    floods = [result for result in results if result["flood"] and result["name"] != "HTTP flood"]
+    return {
+        "floods_in_time": float(
+            np.mean([result["delay"] is not None and result["delay"] <= IN_TIME for result in floods])
+        ),
+        "false_incidents": sum(result["incidents"] > 0 for result in results if not result["flood"]),
+        "scenarios": results,
+    }

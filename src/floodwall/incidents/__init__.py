@@ -1,0 +1,1 @@
+"""From packets to incidents: which address is under which attack."""

@@ -1,0 +1,104 @@
+"""Training rows for the victim model, from simulated scenarios and from labelled captures."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from floodwall.incidents.evidence import FEATURES, FLOOD_FLOWS, FLOOD_PACKETS, Observer
+from floodwall.incidents.windows import Step, Windows
+from floodwall.progress import track
+from floodwall.simulation.scenarios import ATTACKS, BENIGN, scenario
+from floodwall.traffic.captures import Capture
+from floodwall.traffic.labels import BENIGN as BENIGN_LABEL
+from floodwall.traffic.labels import OTHER, family_of
+from floodwall.traffic.meter import Meter
+from floodwall.traffic.normalise import mix
+from floodwall.traffic.rules import Rules
+from floodwall.traffic.schema import Array
+
+SCHEMA = dict.fromkeys(FEATURES, pl.Float32()) | {"attack": pl.Boolean()}
+
+
+def rows_from(steps: Iterable[Step], is_attack: Callable[[Array], Array]) -> pl.DataFrame:
+    """`is_attack` gives 1, 0, or NaN for unknown, for each flow."""
+    observer, rows = Observer(lambda core: np.zeros(len(core["duration"]))), []
+    for step in steps:
+        if window := step.window:
+            for row in observer.rows(window):
+                attack = is_attack(window.flows.take(row.members))
+                share = float(attack.mean())
+                flood = share * row.features["flows"] >= FLOOD_FLOWS or share * row.features["packets"] >= FLOOD_PACKETS
+                # A row with some attack flows, but too few for a flood, teaches nothing.
+                if share == 0 or (flood and share > 0.5):
+                    rows.append(row.features | {"attack": share > 0})
+                observer.learn(row, window, share > 0)
+        if step.paused:
+            observer.restart()
+    return pl.DataFrame(rows, schema=SCHEMA)
+
+
+def _ends(rows: Array) -> Array:
+    return mix(mix(rows["src_lo"]) ^ rows["dst_lo"]) ^ rows["src_port"]
+
+
+def _is_among(known: Array, flows: Array) -> Array:
+    return known.take(np.searchsorted(known, ends := _ends(flows)), mode="clip") == ends
+
+
+def simulated_rows(each: int, seed: int) -> pl.DataFrame:
+    """Rows from `each` scenarios of every kind, and twice as many of the benign kinds."""
+    rng, parts = np.random.default_rng([seed, 0]), []
+    for name in track([*ATTACKS, *BENIGN, *BENIGN] * each, "Simulating scenarios", "scenario"):
+        played = scenario(name, rng)
+        is_attack = partial(_is_among, np.sort(np.append(_ends(played.attack), np.uint64(0))))
+        for packets in (played.packets, played.inbound().packets):
+            parts.append(rows_from(Windows(Meter(max(len(packets), 1))).run([packets]), is_attack))
+    return pl.concat(parts)
+
+
+def captured_rows(path: Path, rules: Rules, own_labels: Mapping[str, str]) -> pl.DataFrame:
+    labels = rules.with_labels(own_labels)
+    classes = {label: {BENIGN_LABEL: 0.0, OTHER: np.nan}.get(family_of(label, labels) or "", 1.0) for label in labels}
+
+    def is_attack(flows: Array) -> Array:
+        return rules.label_flows(flows).replace_strict(classes, default=np.nan, return_dtype=pl.Float64).to_numpy()
+
+    with path.open("rb") as stream:
+        return rows_from(Windows(Meter()).run(Capture(stream, str(path))), is_attack)
+
+
+def with_drawn_opinions(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """Draw what the record model and the list of known bad sources say of each row, several times over.
+
+    The victim model then works beside any record model. It learns that a volumetric flood is one whatever
+    the record model thinks, and that a flood of real connections needs its word, or a bad reputation.
+    """
+    rng, rows = np.random.default_rng(seed), pl.concat([rows] * 4)
+    # A faster flood is still a flood, and slower ordinary traffic still ordinary.
+    pace = pl.Series(4 ** (rng.random(rows.height) ** 2 * np.where(rows["attack"], 1, -1)), dtype=pl.Float32)
+    rows = rows.with_columns(pl.col("flows", "packets", "bits") * pace)
+    # A flood may be there from the start, so the baseline can be a help but never a need.
+    rows = rows.with_columns(
+        pl.when(pl.Series(rng.random(rows.height) < 0.4)).then(-1).otherwise("over_baseline").alias("over_baseline")
+    )
+    attack, connections = rows["attack"].to_numpy(), rows["is_established"].to_numpy() > 0
+    # Many connections from a few senders: a proxy or a flood, and only the records can tell which.
+    repeated = (rows["sources"] <= 30).to_numpy() & (rows["flows"] >= 2 * FLOOD_FLOWS).to_numpy()
+    flagged = np.clip(rng.uniform(-0.2, 1.2, rows.height), 0, 1)
+    flagged = np.where(
+        connections & attack, 0.75 + flagged / 4, np.where(connections & repeated, flagged * 0.6, flagged)
+    )
+    rows = rows.with_columns(record_flagged=pl.Series(flagged, dtype=pl.Float32))
+
+    # From senders known to be bad, a third of the rate is enough.
+    listed = rows.filter("attack").sample(fraction=0.2, seed=seed)
+    listed = listed.with_columns(
+        pl.col("flows", "packets", "bits") / 3,
+        known_bad=pl.Series(rng.uniform(0.5, 1, listed.height), dtype=pl.Float32),
+        record_flagged=pl.Series(rng.random(listed.height), dtype=pl.Float32),
+    )
+    stray = pl.Series(rng.uniform(-1, 0.3, rows.height).clip(0), dtype=pl.Float32)
+    return pl.concat([rows.with_columns(known_bad=stray), listed])

@@ -1,0 +1,60 @@
+"""Both models over a stream of windows."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from floodwall.incidents.evidence import NO_LISTS, Lists, Observer, as_columns
+from floodwall.incidents.tracker import Event, Tracker
+from floodwall.incidents.windows import GRACE, TICK, Step, Windows
+from floodwall.runtime.bundle import Bundle
+from floodwall.traffic.meter import Meter
+from floodwall.traffic.schema import Array
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    flows: Array
+    reasons: Array  # why each is dropped, or None
+
+
+class Watch:
+    def __init__(self, bundle: Bundle, hold_seconds: float, lists: Lists = NO_LISTS) -> None:
+        self._victim = bundle.victim_model
+        self.tracker = Tracker(lists, hold_seconds)
+        if bundle.extra or bundle.manifest["meter"] != "java":
+            # The meter cannot make this record model's inputs, so floods of real connections go unseen.
+            self._observer = Observer(lambda core: np.zeros(len(core["duration"]), bool), lists)
+        else:
+            self._observer = Observer(lambda core: bundle.model.score(core) > bundle.threshold, lists)
+
+    def events(self, step: Step) -> Iterator[Event]:
+        if (window := step.window) and (rows := self._observer.rows(window)):
+            yield from self.tracker.expire(window.start, False)
+            yield from self.tracker.judge(window, rows, self._victim.score(as_columns(rows)))
+            for row in rows:
+                self._observer.learn(row, window, self.tracker.under_attack(row))
+        yield from self.tracker.expire(step.clock, step.paused)
+        if step.paused:
+            self._observer.restart()
+
+    def run(self, steps: Iterable[Step], verdicts: bool = False) -> Iterator[Event | Verdicts]:
+        """Events as they are raised and, if asked, each finished flow's verdict."""
+        waiting: deque[Array] = deque()
+        for step in steps:
+            yield from self.events(step)
+            if verdicts and step.finished is not None:
+                waiting.append(step.finished)
+            # A full table lets flows go before their window has been judged.
+            while waiting and abs(step.clock - waiting[0]["start"][-1]) > 2 * (TICK + GRACE):
+                yield Verdicts(flows := waiting.popleft(), self.tracker.drop_reasons(flows))
+                self.tracker.forget_before(int(flows["start"][-1]))
+            if not verdicts:
+                self.tracker.forget_before(step.clock)
+        yield from (Verdicts(flows, self.tracker.drop_reasons(flows)) for flows in waiting)
+
+    def over(self, packets: Array, verdicts: bool = False) -> Iterator[Event | Verdicts]:
+        """`run`, for packets that are already in memory."""
+        return self.run(Windows(Meter(max(len(packets), 1))).run([packets]), verdicts)

@@ -1,0 +1,61 @@
+"""The deployment study of one bundle, on simulated or on recorded traffic."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from floodwall.errors import InputError, TooLargeError
+from floodwall.evaluation.deployment import network_effect, simulated_traffic, three_phases
+from floodwall.incidents.windows import GRACE, TICK
+from floodwall.runtime.bundle import Bundle
+from floodwall.traffic.magic import is_capture
+from floodwall.traffic.metering import opened
+from floodwall.traffic.packets import address_bits, address_text
+from floodwall.traffic.schema import Array
+from floodwall.traffic.sources import find_files
+from floodwall.workspace import Workspace
+
+MAX_PACKETS = 5_000_000  # of the flood, and of the ordinary captures together; the study holds them in memory
+
+
+def _packets(path: Path, most: int = MAX_PACKETS) -> Array:
+    chunks = []
+    with opened(path) as (capture, _):
+        for chunk in capture:
+            if capture.packets > most:
+                raise TooLargeError(f"With {path}, the study is over {MAX_PACKETS:,} packets. Give shorter captures.")
+            chunks.append(chunk)
+    return np.concatenate(chunks)
+
+
+def _recorded(flood: Path, ordinary: Path, victim: str | None) -> tuple[list[Array], Array, tuple[int, int]]:
+    parts: list[Array] = []
+    for file in find_files(ordinary)[0]:
+        if is_capture(file.path):
+            parts.append(_packets(file.path, MAX_PACKETS - sum(map(len, parts))))
+    if not parts:
+        raise InputError(f"{ordinary} holds no capture. Give pcap or pcapng files of ordinary traffic.")
+    packets = _packets(flood)
+    if not victim:
+        hosts, counts = np.unique(np.column_stack([packets["dst_hi"], packets["dst_lo"]]), axis=0, return_counts=True)
+        victim = address_text(*hosts[counts.argmax()])
+    try:
+        return parts, packets, address_bits(victim)
+    except ValueError:
+        raise InputError(f'--victim is "{victim}", which is not an IP address.') from None
+
+
+def run_study(
+    workspace: Workspace, bundle: Bundle, recorded: tuple[Path, Path] | None = None, victim: str | None = None
+) -> dict[str, Any]:
+    """`recorded` is a flood's capture, and a file or folder of ordinary ones."""
+    params = workspace.params
+    if recorded:
+        ordinary, flood, address = _recorded(*recorded, victim)
+        phases = three_phases(bundle, ordinary, flood, params.detect.hold_seconds, address)
+    else:
+        phases = three_phases(bundle, *simulated_traffic(params.seed), params.detect.hold_seconds)
+    delay = phases["alarm_delay"] or (TICK + GRACE) / 1e6
+    network = network_effect(bundle.manifest["operating_curve"], delay, params.network, params.seed)
+    return {"model": bundle.version, "flood": recorded[0].name if recorded else None, **phases, "network": network}

@@ -1,0 +1,26 @@
+import polars as pl
+
+from floodwall.detectors.shared.exporting import export
+from floodwall.detectors.shared.victim import fit_victim_model
+from floodwall.incidents.training import simulated_rows, with_drawn_opinions
+from floodwall.stages.artifacts import Artifacts
+from floodwall.workspace import Workspace
+
+
+def run(workspace: Workspace) -> None:
+    """Fit the model that judges destinations, on simulated scenarios and on any captures."""
+    params, artifacts = workspace.params, Artifacts(workspace)
+    simulated, captured = simulated_rows(params.victim.scenarios, params.seed), artifacts.table("windows")
+    rows = with_drawn_opinions(pl.concat([simulated, captured.drop("file")], how="diagonal"), params.seed)
+    model, agreement = export(
+        fit_victim_model(rows, params.seed), {name: rows[name].to_numpy() for name in rows.columns}
+    )
+    notes = {
+        "features": model.features,
+        "simulated": captured.is_empty(),
+        "simulated_rows": simulated.height,
+        "captured_rows": dict(captured["file"].value_counts().sort("file").rows()),
+        "export_agreement": agreement,
+    }
+    artifacts.write_facts("victim/notes", notes)
+    artifacts.path("victim/model.onnx").write_bytes(model.graph)

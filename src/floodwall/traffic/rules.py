@@ -1,0 +1,129 @@
+"""Labelling captures and unlabelled records by file, address and time, from a labels.yaml beside them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import PurePosixPath
+from typing import Annotated, Self
+
+import numpy as np
+import polars as pl
+from pydantic import BeforeValidator, Field, model_validator
+
+from floodwall.settings import Strict, load
+from floodwall.traffic.context import Clock, DateOrder, addresses, require
+from floodwall.traffic.labels import BENIGN
+from floodwall.traffic.networks import Networks, read_networks
+from floodwall.traffic.reader import Batch
+from floodwall.traffic.schema import Array
+from floodwall.traffic.sources import RULES, DataFile, check_patterns
+
+Listed = Annotated[tuple[str, ...], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+
+
+def _microseconds(moment: datetime) -> int:
+    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
+
+
+class Written(Strict):
+    label: Annotated[str, Field(min_length=1)]
+    files: Listed = ("*",)
+    src: Listed = ()
+    dst: Listed = ()
+    address: Listed = ()  # either end
+    start: datetime | None = None
+    end: datetime | None = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.start and self.end and _microseconds(self.end) <= _microseconds(self.start):
+            raise ValueError("end must be after start")
+        return self
+
+
+class RulesFile(Strict):
+    rules: list[Written]
+    dates: DateOrder | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    written: Written
+    src: Networks
+    dst: Networks
+    address: Networks
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Those that apply to one file. The first that matches a flow labels it."""
+
+    rules: Sequence[Rule]
+    clock: Clock
+
+    def with_labels(self, own: Mapping[str, str]) -> dict[str, str]:
+        """A rule may name a new family without its being listed under data.labels too."""
+        return {rule.written.label: rule.written.label for rule in self.rules} | dict(own)
+
+    def label_flows(self, flows: Array | dict[str, Array]) -> pl.Series:
+        """Null where no rule matches. `flows` has the meter's address halves and `start`."""
+        chosen = np.full(len(flows["start"]), len(self.rules))
+        source, destination = ((flows[f"{end}_hi"], flows[f"{end}_lo"]) for end in ("src", "dst"))
+        for at, rule in reversed(list(enumerate(self.rules))):
+            match = np.ones(len(chosen), bool)
+            if rule.src:
+                match &= rule.src.contain(*source)
+            if rule.dst:
+                match &= rule.dst.contain(*destination)
+            if rule.address:
+                match &= rule.address.contain(*source) | rule.address.contain(*destination)
+            if rule.written.start:
+                match &= flows["start"] >= _microseconds(rule.written.start)
+            if rule.written.end:
+                match &= flows["start"] < _microseconds(rule.written.end)
+            chosen[match] = at
+        return pl.Series([*(rule.written.label for rule in self.rules), None], dtype=pl.String).gather(chosen)
+
+    def label_batch(self, batch: Batch) -> pl.Series:
+        flows = dict.fromkeys(("src_hi", "src_lo", "dst_hi", "dst_lo", "start"), np.zeros(len(batch), np.uint64))
+        if any(rule.src or rule.dst or rule.address for rule in self.rules):
+            require(batch, ("src_ip", "dst_ip"), f"its rule in {RULES}")
+            for end in ("src", "dst"):
+                flows[f"{end}_hi"], flows[f"{end}_lo"] = addresses(batch.context[f"{end}_ip"])
+        if not any(rule.written.start or rule.written.end for rule in self.rules):
+            return self.label_flows(flows)
+        require(batch, ("time",), f"its rule in {RULES}")
+        times = self.clock.microseconds(batch)
+        # A row with no time must not fall through to a later rule.
+        return self.label_flows(flows | {"start": times.fill_null(0).to_numpy()}).set(times.is_null(), None)
+
+
+def rules_for(files: Sequence[DataFile]) -> dict[DataFile, Rules]:
+    """Each file's rules: those of the nearest labels.yaml first, and last, that a folder called benign is benign."""
+    found: dict[DataFile, list[Rule]] = {file: [] for file in files}
+    orders: dict[DataFile, DateOrder] = {}
+    folders = {file.path.parents[up] for file in files for up in range(len(file.name.parts))}
+    for folder in sorted(folders, key=lambda folder: (-len(folder.parts), folder)):
+        if not (path := folder / RULES).is_file():
+            continue
+        below = {
+            file: DataFile(file.path, PurePosixPath(file.path.relative_to(folder).as_posix()), file.source)
+            for file in files
+            if file.path.is_relative_to(folder)
+        }
+        document = load(RulesFile, path)
+        orders = dict.fromkeys(below, document.dates) | orders if document.dates else orders
+        for written in document.rules:
+            check_patterns(written.files, list(below.values()), str(path))
+            rule = Rule(
+                written,
+                *(read_networks(ends, folder, str(path)) for ends in (written.src, written.dst, written.address)),
+            )
+            for file, relative in below.items():
+                if any(map(relative.matches, written.files)):
+                    found[file].append(rule)
+    for file in files:
+        if BENIGN in (part.lower() for part in (file.source, *file.name.parent.parts)):
+            found[file].append(Rule(Written(label=BENIGN), Networks(), Networks(), Networks()))
+    remedy = f"Add `dates: day-first` or `dates: month-first` to {RULES}."
+    return {file: Rules(found[file], Clock(orders.get(file), remedy)) for file in files}
