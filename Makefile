@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test accept
+.PHONY: run test accept papers studies
 
 run: .venv/installed
 	@$(BIN)/floodwall run $(if $(DATA),--data "$(patsubst ~/%,$(HOME)/%,$(DATA))")
@@ -16,6 +16,12 @@ test: .venv/installed
 # The full-size runs behind docs/results.md. They need FLOODWALL_TEST_DATA.
 accept: .venv/installed
 	$(BIN)/pytest -m accept -s
+
+# DATA is the folder of public data that docs/results.md describes.
+papers studies: .venv/installed
+	$(if $(DATA),ln -sfn "$$(cd "$(DATA)" && pwd)" experiments/data)
+	$(BIN)/floodwall init . > /dev/null
+	$(BIN)/dvc repro experiments/dvc.yaml:$@
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Floodwall needs Python 3.11 or later: set PYTHON.")'

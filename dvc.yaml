@@ -1,7 +1,7 @@
 # The pipeline. Settings are in params.yaml; the Prefect training flow runs these same stages.
 vars:
   # Finds Floodwall even when its environment is not activated.
-  - stage: env PATH=".floodwall/bin:.venv/bin:$PATH" floodwall stage
+  - stage: env PATH=".floodwall/env/bin:.venv/bin:$PATH" floodwall stage
   # In a workspace made by `floodwall init`, this is a link to the installed package.
   - code: src/floodwall
 
@@ -44,7 +44,7 @@ stages:
       - build/validated/ingested.json
       - ${code}/stages/select.py
       - ${code}/features/selection.py
-    params: [select]
+    params: [seed, select]
     outs: [build/selected.json]
 
   generate:
@@ -54,6 +54,7 @@ stages:
       - build/validated/ingested.json
       - ${code}/stages/generate.py
       - ${code}/synthesis
+      - ${code}/debiasing.py
       - ${code}/training.py
       - ${code}/traffic/identities.py
     params: [seed, generate]
@@ -66,6 +67,7 @@ stages:
       - build/selected.json
       - build/generated
       - ${code}/stages/hybrid.py
+      - ${code}/recipe.py
       - ${code}/evasion
       - ${code}/detectors/boosted.py
     params: [seed, hybrid]
@@ -96,6 +98,7 @@ stages:
         - ${code}/detectors/shared
         - ${code}/features
         - ${code}/training.py
+        - ${code}/debiasing.py
       params:
         - seed
         - detectors.${key}
@@ -157,6 +160,16 @@ stages:
     params: [seed, gate, detect.hold_seconds]
     outs: [build/gated]
 
+  controls:
+    cmd: ${stage} controls
+    deps:
+      - build/hybrid.parquet
+      - build/gated/verdict.json
+      - ${code}/stages/controls.py
+      - ${code}/evaluation/resampling.py
+    params: [controls]
+    outs: [build/controls.json]
+
   report:
     cmd: ${stage} report
     deps:
@@ -165,6 +178,7 @@ stages:
       - build/generated
       - build/evaluated.json
       - build/gated
+      - build/controls.json
       - reports/timings.json
       - ${code}/stages/report.py
       - ${code}/reports

@@ -23,13 +23,21 @@ simulate: # the demo's minute of traffic
   conversations: 24000
   attacks: 7000
 
-select:
-  k: 24 # features kept, by ANOVA F. The paper keeps 20
+select: # on the training split, from the core and data.extra_columns
+  method: anova # the top k by ANOVA F; or forest, for entropy-forest importance above the mean; or list
+  k: 24 # the paper keeps 20; validation prefers all of the core
+  columns: [] # for the method list
 
-generate: # the WGAN-GP
-  rows: 10000 # drawn for each of the three splits
-  repair: true # work on ranks and enforce the schema's identities; false is the paper's plain recipe
-  steps: 4000 # of the critic, whatever the data's size. The paper runs 100 epochs
+generate:
+  kind: wgan # the WGAN-GP of Chehayeb et al., or gan for the plain one of Sukumar et al.
+  rows: 20000 # drawn for each of the three splits
+  # Work on ranks, and enforce the schema's identities. false is the papers' plain recipe, whose rows
+  # break the rules in expectations/generated.json.
+  repair: true
+  half_synthetic: false # also generate benign rows, and train on equal parts real and generated, attack and benign
+  # Above 0, an adversary pushes the rows' other columns to hide these. The neural detectors take the same setting.
+  debias: {strength: 0, attributes: [fwd_packets, bwd_packets, fwd_bytes, bwd_bytes]}
+  steps: 3000 # of the critic, whatever the data's size. The paper runs 100 epochs
   batch: 256
   learning_rate: 0.0002
   critic_steps: 4 # for each step of the generator
@@ -54,6 +62,7 @@ detectors:
   ensemble: {members: 5, epochs: 20, max_steps: 4000, learning_rate: 0.003}
   transformer: {epochs: 20, max_steps: 700, learning_rate: 0.003}
   boosted: {trees: 300, leaves: 100, learning_rate: 0.06}
+  # Also: logistic: {}, tree: {}, svm: {}, knn: {k: 5}, mixture: {pca: 3, scale: minmax, by_family: true}
 
 baseline: {trees: 100} # a forest trained on real rows alone, for comparison; it never ships
 
@@ -85,6 +94,11 @@ gate: # on the test split; a model that fails any is not promoted
   floods_in_time: 0.9 # share of floods that open an incident on their victim within a second
   false_incidents: 0 # busy but benign scenarios that open one
   scenarios: 2 # of each kind
+
+controls: # for the report only
+  gan_seeds: 3 # hardenings with and without generated rows
+  quick: true # with a small boosted model and no mining; false repeats the winner's whole training each time
+  folds: 0 # of stratified cross-validation, each of which repeats the whole recipe; 0 for none
 
 promote:
   # How much worse than the champion a winner may be, on the same validation rows, and still replace it.

@@ -27,6 +27,7 @@ SHRUNKEN = {
     "hybrid": {"max_base_rows": 3000, "mining_rounds": 1, "mining_queries": 10},
     "victim": {"scenarios": 1},
     "network": {"seconds": 2},
+    "controls": {"gan_seeds": 1},
     "baseline": {"trees": 20},
     "threshold": {"target_fpr": 0.005},
     "evaluate": {"adaptive_queries": 20, "adaptive_rows": 200},

@@ -52,10 +52,39 @@ class DataParams(Strict):
 
 
 class SelectParams(Strict):
+    method: Literal["anova", "forest", "list"]
     k: PositiveInt
+    columns: list[Feature]
+
+    @model_validator(mode="after")
+    def _lists_something(self) -> Self:
+        if self.method == "list" and not self.columns:
+            raise ValueError("the method `list` needs some columns")
+        return self
+
+
+def _in_core(name: str) -> str:
+    if name not in CORE:
+        raise ValueError("not a core column")
+    return name
+
+
+class DebiasParams(Strict):
+    strength: NonNegativeFloat = 0
+    attributes: Annotated[
+        tuple[Annotated[Feature, AfterValidator(_in_core)], ...], Field(min_length=1, max_length=20)
+    ] = (
+        "fwd_packets",
+        "bwd_packets",
+        "fwd_bytes",
+        "bwd_bytes",
+    )
 
 
 class GenerateParams(Strict):
+    kind: Literal["wgan", "gan"]
+    half_synthetic: bool
+    debias: DebiasParams
     rows: PositiveInt
     repair: bool
     steps: PositiveInt
@@ -108,6 +137,12 @@ class GateParams(Strict):
     floods_in_time: Share
     false_incidents: NonNegativeInt
     scenarios: PositiveInt
+
+
+class ControlParams(Strict):
+    gan_seeds: NonNegativeInt
+    quick: bool
+    folds: Literal[0] | Annotated[int, Field(ge=2, le=20)]
 
 
 class PromoteParams(Strict):
@@ -193,6 +228,7 @@ class Params(Strict):
     threshold: ThresholdParams
     evaluate: EvaluateParams
     gate: GateParams
+    controls: ControlParams
     promote: PromoteParams
     detect: DetectParams
     network: NetworkParams

@@ -78,6 +78,10 @@ components:
         simulated: {type: boolean, description: The model was trained on simulated data}
         scores: {type: array, items: {type: [number, "null"], minimum: 0, maximum: 1}}
         verdicts: {type: array, items: {enum: [attack, benign, invalid]}}
+        families:
+          description: Only from a champion that names attacks
+          type: array
+          items: {type: [string, "null"]}
         invalid:
           type: array
           items: {type: object, required: [row, reason], properties: {row: {type: integer}, reason: {type: string}}}

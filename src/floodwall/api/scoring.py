@@ -14,7 +14,7 @@ from floodwall.api.limits import Allowance
 from floodwall.errors import InputError
 from floodwall.params import ServeParams
 from floodwall.runtime.bundle import Bundle
-from floodwall.runtime.scorer import VERDICTS, score_batch, verdict_codes, verdicts
+from floodwall.runtime.scorer import VERDICTS, families, score_batch, verdict_codes, verdicts
 from floodwall.traffic.containers import read_tables, reporting_damage, unpacked
 from floodwall.traffic.json_records import read_json_records
 from floodwall.traffic.reader import Batch, chooser, to_batch
@@ -33,6 +33,7 @@ class Scored:
     bundle: Bundle
     scores: Array
     reason: pl.Series
+    family: pl.Series | None
 
     def as_json(self) -> bytes:
         codes = verdict_codes(self.bundle, self.scores)
@@ -43,14 +44,17 @@ class Scored:
             column = pl.DataFrame(pl.Series("s", self.scores, nan_to_null=True))
             scores = "[" + column.write_csv(include_header=False, null_value="null", line_terminator=",")[:-1] + "]"
             reasons = pl.DataFrame({"row": invalid, "reason": self.reason.gather(invalid)}).write_json()
-        head = to_json({"model": self.bundle.version, "simulated": self.bundle.simulated})[:-1]
+        named = {} if self.family is None else {"families": self.family.to_list()}
+        head = to_json({"model": self.bundle.version, "simulated": self.bundle.simulated, **named})[:-1]
         fields = (head, scores.encode(), b",".join(_QUOTED[codes].tolist()), reasons.encode())
         return b'%b,"scores":%b,"verdicts":[%b],"invalid":%b}' % fields
 
     def as_arrow(self) -> bytes:
         import pyarrow as pa
 
-        table = verdicts(self.bundle, self.scores, self.reason).to_arrow(compat_level=pl.CompatLevel.oldest())
+        table = verdicts(self.bundle, self.scores, self.reason, self.family).to_arrow(
+            compat_level=pl.CompatLevel.oldest()
+        )
         table = table.replace_schema_metadata({"model": self.bundle.version})
         with pa.ipc.new_stream(sink := io.BytesIO(), table.schema) as writer:
             writer.write_table(table)
@@ -76,14 +80,21 @@ def _tables(body: bytes, is_json: bool, choose: Choose, allowance: Allowance) ->
 def score_body(
     body: bytes, is_json: bool, bundle: Bundle, limits: ServeParams, observe: Callable[[Batch], None]
 ) -> Scored:
-    allowance, scores, reasons = Allowance(limits), [], []
+    allowance, scores, reasons, named = Allowance(limits), [], [], []
     for table in _tables(body, is_json, _chooser(bundle.extra), allowance):
         allowance.count(len(table))
         if len(table):
             batch = to_batch(table, bundle.extra)
             scores.append(score_batch(bundle, batch, parallel=False))  # the other cores have their own workers
             reasons.append(batch.reason)
+            if (family := families(bundle, batch.columns, scores[-1])) is not None:
+                named.append(family)
             observe(batch)
     if not scores:
         raise InputError(f'{NAME} holds no "records". Send at least one.')
-    return Scored(bundle, np.concatenate(scores), pl.concat(reasons) if len(reasons) > 1 else reasons[0])
+    return Scored(
+        bundle,
+        np.concatenate(scores),
+        pl.concat(reasons) if len(reasons) > 1 else reasons[0],
+        pl.concat(named) if named else None,
+    )

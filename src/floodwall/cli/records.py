@@ -52,7 +52,7 @@ def score(file: Annotated[Path, typer.Argument(metavar="INPUT")], output: Output
 
     from floodwall.progress import say, track
     from floodwall.runtime.output import write_frames
-    from floodwall.runtime.scorer import VERDICTS, score_batch, verdicts
+    from floodwall.runtime.scorer import VERDICTS, families, score_batch, verdicts
     from floodwall.traffic.reader import read_records
     from floodwall.traffic.schema import CONTEXT
 
@@ -62,7 +62,10 @@ def score(file: Annotated[Path, typer.Argument(metavar="INPUT")], output: Output
     def scored() -> Iterator[pl.DataFrame]:
         context = [name for name in CONTEXT if name not in ("label", "handshake")]
         for batch in track(read_records(file, bundle.extra, context), "Scoring", "batch"):
-            frame = verdicts(bundle, score_batch(bundle, batch), batch.reason).hstack(batch.context)
+            scores = score_batch(bundle, batch)
+            frame = verdicts(bundle, scores, batch.reason, families(bundle, batch.columns, scores)).hstack(
+                batch.context
+            )
             yield frame.with_row_index("row", counts.total())
             counts.update(dict(frame["verdict"].value_counts().rows()))
 

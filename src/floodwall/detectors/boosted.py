@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from floodwall.detectors.shared.contract import Examples, Fitted
-from floodwall.detectors.shared.estimators import TreeSettings, fitted_classifier
+from floodwall.detectors.shared.trees import TreeSettings, fitted_boosting
 from floodwall.traffic.schema import Array
 
 BINS = 255
@@ -27,8 +27,6 @@ def _snapped(values: Array) -> Array:
     scikit-learn's own binning of weighted rows takes longer than the fit. It splits these halfway
     between neighbours, so the trees treat unsnapped values just as they would the snapped ones.
     """
-    # With 16 significant bits, the halfway points are exact in float32, and so the same in the export.
-    values = (values.view(np.uint32) & np.uint32(0xFFFFFF00)).view(np.float32)
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) <= BINS:
         return values
@@ -47,5 +45,5 @@ def fit(examples: Examples, settings: Settings, seed: int) -> Fitted:
         early_stopping=False,
         random_state=seed,
     )
-    x = np.column_stack([_snapped(values) for values in examples.x.T.copy()])
-    return fitted_classifier(model.fit(x, examples.attack.astype(int), examples.weight))
+    x = np.column_stack([_snapped(values) for values in examples.x.T])
+    return fitted_boosting(model.fit(x, examples.attack.astype(int), examples.weight))

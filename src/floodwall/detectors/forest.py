@@ -6,7 +6,7 @@ from pydantic import PositiveInt
 from sklearn.ensemble import RandomForestClassifier
 
 from floodwall.detectors.shared.contract import Examples, Fitted
-from floodwall.detectors.shared.estimators import TreeSettings, fitted_classifier
+from floodwall.detectors.shared.trees import TreeSettings, fitted_forest
 
 
 class Settings(TreeSettings):
@@ -23,4 +23,4 @@ def fit(examples: Examples, settings: Settings, seed: int) -> Fitted:
     model = RandomForestClassifier(
         settings.trees, criterion=settings.criterion, max_samples=rows, n_jobs=-1, random_state=seed
     )
-    return fitted_classifier(model.fit(examples.x, attack.astype(int), balanced))
+    return fitted_forest(model.fit(examples.x, attack.astype(int), balanced))

@@ -1,13 +1,18 @@
-"""What a model costs to run, and which features it leans on."""
+"""What a model costs to run, which features it leans on, and how it names attacks."""
 
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
+import psutil
 
-from floodwall.runtime.model import Model
+from floodwall.runtime.bundle import Bundle
+from floodwall.runtime.model import CHUNK_ROWS, Model
+from floodwall.runtime.scorer import families
 from floodwall.traffic.dataset import Labelled, take
+from floodwall.traffic.labels import BENIGN
 from floodwall.traffic.schema import Array
 
 GIVEAWAY = 0.97  # balanced accuracy from one feature alone, above which the report warns
@@ -31,6 +36,14 @@ def speed(model: Model, rows: Labelled) -> dict[str, float]:
         "latency_p99_us": float(np.quantile(latency, 0.99) * 1e6),
         "rows_per_second": SAMPLE / float(_seconds(lambda: model.score(many, parallel=False), 3).min()),
     }
+
+
+def resident_megabytes(graph: bytes, features: Sequence[str]) -> float:
+    """What loading a model and scoring one chunk adds to this process, which should be a fresh one."""
+    before = psutil.Process().memory_info().rss
+    model = Model(graph, features)
+    model.score(dict.fromkeys(features, np.ones(CHUNK_ROWS, np.float32)))
+    return (psutil.Process().memory_info().rss - before) / 1e6
 
 
 def _balanced_accuracy(flagged: Array, attack: Array) -> float:
@@ -65,3 +78,15 @@ def reliance(model: Model, threshold: float, train: Labelled, held_out: Labelled
         {"feature": name, "lost": lost[name], "alone": _alone(name, train, held_out)}
         for name in sorted(lost, key=lambda name: -lost[name])
     ]
+
+
+def naming_matrix(bundle: Bundle, rows: Labelled) -> dict[str, dict[str, int]] | None:
+    """For a model that names attacks: each true family's records, by what they were called."""
+    if (named := families(bundle, rows.columns, bundle.model.score(rows.columns))) is None:
+        return None
+    return confusion(rows.frame["family"], named.fill_null(BENIGN))
+
+
+def confusion(truth: pl.Series, called: pl.Series) -> dict[str, dict[str, int]]:
+    counts, names = Counter(zip(truth, called, strict=True)), sorted({*truth, *called})
+    return {true: {name: counts[true, name] for name in names} for true in sorted(set(truth))}

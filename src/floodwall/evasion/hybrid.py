@@ -68,7 +68,8 @@ def harden(
     added = [rows(swaps(), "swapped"), rows(changed, "changed")]
 
     def so_far() -> pl.DataFrame:
-        return pl.concat([train.frame.with_columns(origin=pl.lit("real"), weight=weight), *added], how="diagonal")
+        origin = pl.when(pl.col("source") == "generated").then(pl.lit("generated")).otherwise(pl.lit("real"))
+        return pl.concat([train.frame.with_columns(origin=origin, weight=weight), *added], how="diagonal")
 
     for _ in track(range(params.mining_rounds), "Mining evasions", "round"):
         score = quick_fit(so_far())

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import onnx
 from onnx import compose, numpy_helper
 
@@ -9,6 +10,17 @@ from floodwall.traffic.schema import Array
 
 OPSETS = {"": 18, "ai.onnx.ml": 3}
 IR_VERSION = 9
+
+# From x to `distances` [rows, points], in float64: the expansion cancels too much in float32.
+SQUARED_DISTANCES = (
+    "wide = Cast<to=11>(x) products = MatMul(wide, doubled) own = ReduceSumSquare(wide, across)",
+    "partial = Sub(squares, products) distances = Add(partial, own)",
+)
+
+
+def distance_constants(points: Array) -> dict[str, Array]:
+    points = points.astype(np.float64)
+    return {"doubled": 2 * points.T, "squares": (points**2).sum(axis=1), "across": np.array([1])}
 
 
 def graph(steps: Sequence[str], constants: Mapping[str, Array], output_rank: int = 1) -> onnx.ModelProto:

@@ -6,7 +6,6 @@ from typing import Literal
 import numpy as np
 import onnx
 from pydantic import PositiveInt
-from sklearn.decomposition import PCA
 
 from floodwall.errors import InputError
 from floodwall.features.graphs import graph
@@ -57,6 +56,8 @@ def fit_preparation(x: Array, settings: PrepareSettings) -> Preparation:
         return Preparation(settings.log, shift.astype(np.float32), factor)
     if settings.pca > x.shape[1]:
         raise InputError(f"params.yaml asks for {settings.pca} PCA components of {x.shape[1]} features. Ask for fewer.")
+    from sklearn.decomposition import PCA  # seconds to load, which the nets would otherwise not spend
+
     pca = PCA(settings.pca, svd_solver="covariance_eigh").fit(x * factor)
     centre, projection = x.mean(axis=0).astype(np.float32), pca.components_.T.astype(np.float32)
     return Preparation(settings.log, centre, factor, projection, tuple(pca.explained_variance_ratio_.tolist()))

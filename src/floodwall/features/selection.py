@@ -1,8 +1,10 @@
-"""Ranking features on the training split."""
+"""Choosing features on the training split."""
 
 import numpy as np
 
-from floodwall.features.transforms import signed_log
+from floodwall.errors import InputError
+from floodwall.features.transforms import matrix, signed_log
+from floodwall.params import SelectParams
 from floodwall.traffic.schema import Array, Columns
 
 
@@ -18,3 +20,24 @@ def rank_by_anova(columns: Columns, attack: Array) -> dict[str, float]:
     """Each column's F, highest first. On a log scale, since a few huge flows would decide it otherwise."""
     scores = {name: anova_f(signed_log(values), attack) for name, values in columns.items()}
     return dict(sorted(scores.items(), key=lambda item: -item[1]))
+
+
+def _above_mean_importance(columns: Columns, attack: Array, seed: int) -> list[str]:
+    from sklearn.ensemble import RandomForestClassifier
+
+    forest = RandomForestClassifier(
+        criterion="entropy", max_samples=min(len(attack), 100_000), n_jobs=-1, random_state=seed
+    )
+    importance = forest.fit(matrix(columns, list(columns)), attack).feature_importances_
+    return [name for name, value in zip(columns, importance, strict=True) if value >= importance.mean()]
+
+
+def choose_features(columns: Columns, attack: Array, params: SelectParams, seed: int) -> list[str]:
+    """However they are chosen, they come in order of F, since Adv-5 and Adv-9 swap the first few."""
+    ranking = list(rank_by_anova(columns, attack))
+    if params.method == "anova":
+        return ranking[: params.k]
+    chosen = params.columns if params.method == "list" else _above_mean_importance(columns, attack, seed)
+    if absent := [name for name in chosen if name not in columns]:
+        raise InputError(f"params.yaml: select.columns has {', '.join(absent)}. Add that to data.extra_columns too.")
+    return [name for name in ranking if name in chosen]

@@ -37,6 +37,7 @@ class Run:
     data: dict[str, Any]
     validated: dict[str, Any]
     generator: dict[str, Any]
+    controls: dict[str, Any]
     study: dict[str, Any]
     features: Sequence[str]
     real: Columns

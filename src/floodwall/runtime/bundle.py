@@ -14,7 +14,8 @@ from floodwall.runtime.model import Model
 from floodwall.traffic.schema import CORE
 
 FORMAT = 1
-MANIFEST, RECORD_MODEL, VICTIM_MODEL, REFERENCE = "manifest.json", "record.onnx", "victim.onnx", "reference.parquet"
+MANIFEST, REFERENCE = "manifest.json", "reference.parquet"
+RECORD_MODEL, VICTIM_MODEL, FAMILY_MODEL = "record.onnx", "victim.onnx", "family.onnx"  # the last is optional
 
 # The manifest's keys that decide a verdict. With the graphs, they make the version.
 _DECIDING = ("features", "threshold", "meter")
@@ -73,6 +74,11 @@ class Bundle:
     @cached_property
     def victim_model(self) -> Model:
         return Model(self.graphs[VICTIM_MODEL], self.manifest["victim"]["features"])
+
+    @cached_property
+    def family_model(self) -> Model | None:
+        """From a record to a position in the manifest's `families`."""
+        return Model(self.graphs[FAMILY_MODEL], self.manifest["features"]) if FAMILY_MODEL in self.graphs else None
 
     @property
     def version(self) -> str:

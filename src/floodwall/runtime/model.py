@@ -16,7 +16,7 @@ _POOL = ThreadPoolExecutor(len(os.sched_getaffinity(0)) if hasattr(os, "sched_ge
 
 
 class Model:
-    """An ONNX graph from named columns to scores in 0..1."""
+    """An ONNX graph from named columns to one number a row."""
 
     def __init__(self, graph: bytes, features: Sequence[str]) -> None:
         self.graph, self.features = graph, features
@@ -28,10 +28,13 @@ class Model:
         self._input = self._session.get_inputs()[0].name
 
     def score(self, columns: Columns, parallel: bool = True) -> Array:
+        return self.output(columns, parallel).clip(0, 1)
+
+    def output(self, columns: Columns, parallel: bool = True) -> Array:
         def run(start: int) -> Array:
             chunk = {name: columns[name][start : start + CHUNK_ROWS] for name in self.features}
             return self._session.run(None, {self._input: matrix(chunk, self.features)})[0]
 
         starts = range(0, len(columns[self.features[0]]), CHUNK_ROWS)
         parts = _POOL.map(run, starts) if parallel and len(starts) > 1 else map(run, starts)
-        return np.concatenate([np.empty(0, np.float32), *parts]).clip(0, 1)
+        return np.concatenate([np.empty(0, np.float32), *parts])

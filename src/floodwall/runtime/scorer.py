@@ -8,7 +8,7 @@ from floodwall.runtime.bundle import Bundle
 from floodwall.traffic.dataset import take
 from floodwall.traffic.dialects import WHY_METERS_DIFFER
 from floodwall.traffic.reader import Batch
-from floodwall.traffic.schema import Array
+from floodwall.traffic.schema import Array, Columns
 
 VERDICTS = ("benign", "attack", "invalid")
 _VERDICTS = pl.Series("verdict", VERDICTS)
@@ -37,8 +37,18 @@ def verdict_codes(bundle: Bundle, scores: Array) -> Array:
     return (scores > bundle.threshold) + np.isnan(scores) * np.uint8(2)
 
 
-def verdicts(bundle: Bundle, scores: Array, reason: pl.Series) -> pl.DataFrame:
-    """`score`, `verdict` and `reason` for each row."""
-    return pl.DataFrame(
-        [pl.Series("score", scores, nan_to_null=True), _VERDICTS.gather(verdict_codes(bundle, scores)), reason]
+def verdicts(bundle: Bundle, scores: Array, reason: pl.Series, family: pl.Series | None) -> pl.DataFrame:
+    """`score`, `verdict` and `reason` for each row, and `family` if there is one."""
+    columns = [pl.Series("score", scores, nan_to_null=True), _VERDICTS.gather(verdict_codes(bundle, scores)), reason]
+    return pl.DataFrame(columns if family is None else [*columns, family])
+
+
+def families(bundle: Bundle, columns: Columns, scores: Array) -> pl.Series | None:
+    """The family of each record called an attack, if the champion can name them."""
+    if not bundle.family_model:
+        return None
+    flagged = np.flatnonzero(scores > bundle.threshold)
+    named = pl.Series(bundle.manifest["families"]).gather(
+        bundle.family_model.output(take(columns, flagged)).astype(int)
     )
+    return pl.Series("family", dtype=pl.String).clear(len(scores)).scatter(flagged, named)

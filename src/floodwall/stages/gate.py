@@ -1,8 +1,8 @@
 from floodwall.evaluation.gates import checks, incident_checks, pick_winner
-from floodwall.evaluation.probes import reliance
+from floodwall.evaluation.probes import naming_matrix, reliance
 from floodwall.evaluation.scenarios import try_scenarios
 from floodwall.monitoring.reference import reference_sample
-from floodwall.runtime.bundle import RECORD_MODEL, VICTIM_MODEL, Bundle
+from floodwall.runtime.bundle import FAMILY_MODEL, RECORD_MODEL, VICTIM_MODEL, Bundle
 from floodwall.stages.artifacts import BASELINE, Artifacts
 from floodwall.stages.evaluate import exported
 from floodwall.workspace import Workspace
@@ -36,8 +36,13 @@ def run(workspace: Workspace) -> None:
         "operating_curve": evaluated[winner]["test"]["curve"],
         "training": artifacts.facts(f"models/{winner}/notes"),
     }
-    victim = artifacts.path("victim/model.onnx").read_bytes()
-    bundle = Bundle.of(manifest, {RECORD_MODEL: model.graph, VICTIM_MODEL: victim})
+    graphs = {RECORD_MODEL: model.graph, VICTIM_MODEL: artifacts.path("victim/model.onnx").read_bytes()}
+    if families := manifest["training"]["families"]:
+        manifest["families"], graphs[FAMILY_MODEL] = (
+            families,
+            artifacts.path(f"models/{winner}/family.onnx").read_bytes(),
+        )
+    bundle = Bundle.of(manifest, graphs)
     incidents = try_scenarios(bundle, params.gate.scenarios, params.detect.hold_seconds, params.seed)
     tables[winner] += [check.row() for check in incident_checks(incidents, params.gate)]
     bundle.save(artifacts.path("gated/bundle"))
@@ -48,6 +53,7 @@ def run(workspace: Workspace) -> None:
         "passed": all(row["passed"] for row in tables[winner]),
         "checks": tables,
         "incidents": incidents,
+        "naming": naming_matrix(bundle, artifacts.split("test")),
         "reliance": reliance(model, threshold, artifacts.split("train"), validation, params.seed),
     }
     artifacts.write_facts("gated/verdict", verdict)

@@ -12,9 +12,11 @@ from floodwall.workspace import Workspace
 def run(workspace: Workspace) -> None:
     """Fit the generator to the training attacks, and draw separate rows for each split."""
     params, artifacts = workspace.params, Artifacts(workspace)
-    drawn = synthesise(
-        artifacts.split("train").attacks, params.generate.rows * len(SPLITS), params.generate, params.seed
-    )
+    train, checkpoints = artifacts.split("train"), workspace.state / "checkpoints"
+    if params.generate.half_synthetic:
+        benign = synthesise(train.benign, params.generate.rows, params.generate, params.seed, checkpoints)
+        artifacts.write_table("generated/benign", pl.DataFrame(benign))
+    drawn = synthesise(train.attacks, params.generate.rows * len(SPLITS), params.generate, params.seed, checkpoints)
     for at, name in enumerate(SPLITS):
         artifacts.write_table(f"generated/{name}", pl.DataFrame(take(drawn, slice(at, None, len(SPLITS)))))
 

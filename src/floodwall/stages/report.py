@@ -20,6 +20,7 @@ def run(workspace: Workspace) -> None:
         validated=artifacts.facts("validated/ingested") | artifacts.facts("validated/synthetic"),
         generator=artifacts.facts("generated/summary"),
         study=run_study(workspace, Bundle.open(artifacts.path("gated/bundle"))),
+        controls=artifacts.facts("controls"),
         features=artifacts.facts("selected")["features"],
         real=artifacts.split("validation").attacks,
         generated=artifacts.generated("validation"),

@@ -40,7 +40,7 @@ def attach(workspace: Workspace) -> None:
     from dvc.config import Config
 
     _link(workspace.root / "src" / "floodwall", PACKAGE)
-    _link(workspace.state / "bin", Path(sysconfig.get_path("scripts")))
+    _link(workspace.state / "env", Path(sysconfig.get_path("scripts")).parent)
     with Config(str(workspace.root / ".dvc")).edit("local") as config:
         config["core"]["no_scm"] = not (workspace.root / ".git").exists()
 

@@ -1,4 +1,4 @@
-from floodwall.features.selection import rank_by_anova
+from floodwall.features.selection import choose_features
 from floodwall.stages.artifacts import Artifacts
 from floodwall.workspace import Workspace
 
@@ -7,5 +7,5 @@ def run(workspace: Workspace) -> None:
     """Keep the top features of the training split."""
     artifacts = Artifacts(workspace)
     train = artifacts.split("train")
-    scores = rank_by_anova(train.columns, train.attack)
-    artifacts.write_facts("selected", {"features": list(scores)[: workspace.params.select.k], "anova_f": scores})
+    features = choose_features(train.columns, train.attack, workspace.params.select, workspace.params.seed)
+    artifacts.write_facts("selected", {"features": features})

@@ -20,5 +20,11 @@ def run(workspace: Workspace, name: str) -> None:
         detector = contract.train(name, params.detectors[name], artifacts.table("hybrid"), features, params.seed)
 
     model, agreement = export(detector, take(artifacts.split("validation").columns, slice(CHECKED_ROWS)))
-    artifacts.write_facts(f"models/{name}/notes", {**detector.fitted.notes, "export_agreement": agreement})
+    namer = detector.fitted.namer
+    artifacts.write_facts(
+        f"models/{name}/notes",
+        {**detector.fitted.notes, "export_agreement": agreement, "families": namer and namer.families},
+    )
     artifacts.path(f"models/{name}/model.onnx").write_bytes(model.graph)
+    if namer:
+        artifacts.path(f"models/{name}/family.onnx").write_bytes(namer.export().SerializeToString())

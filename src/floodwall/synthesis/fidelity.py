@@ -31,3 +31,16 @@ def correlation_error(real: Columns, generated: Columns) -> float:
         np.corrcoef(pl.DataFrame(side).select(pl.col(varying).rank()).to_numpy().T) for side in (real, generated)
     )
     return float(np.abs(first - second)[np.triu_indices(len(varying), 1)].mean())
+
+
+def cosine_similarity(real: Columns, generated: Columns, scale_by: Columns) -> float:
+    """The mean cosine of each generated row to the real row nearest in angle, standardised by `scale_by`."""
+
+    def directions(columns: Columns) -> Array:
+        rows = np.column_stack(
+            [(columns[n] - scale_by[n].mean()) / (scale_by[n].std(dtype=float) or 1) for n in generated]
+        )
+        return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+
+    known, asked = directions(real), directions(generated)
+    return float(np.mean([(known @ row).max() for row in asked]))

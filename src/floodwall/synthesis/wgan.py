@@ -6,6 +6,7 @@ from torch.nn.functional import leaky_relu
 
 from floodwall.params import GenerateParams
 from floodwall.progress import track
+from floodwall.synthesis.concealing import Concealer
 from floodwall.training import batches
 
 NOISE = 100
@@ -64,7 +65,7 @@ class Critic(nn.Module):
         self.last.weight.grad = h2.sum(0, keepdim=True) / n
 
 
-def fit(real: Tensor, params: GenerateParams) -> nn.Module:
+def fit(real: Tensor, params: GenerateParams, concealer: Concealer) -> nn.Module:
     """Fit a generator to rows [n, width] in -1..1."""
     (rows, width), batch, device = real.shape, params.batch, real.device
     generator, critic = make_generator(width).to(device), Critic(width).to(device)
@@ -86,6 +87,7 @@ def fit(real: Tensor, params: GenerateParams) -> nn.Module:
 
         fake = generator(torch.randn(batch, NOISE, device=device))
         generator_steps.zero_grad()
-        fake.backward(critic.slopes(fake)[2] @ critic.first.weight.detach() / -batch)
+        slope = critic.slopes(fake)[2] @ critic.first.weight.detach()  # of the score, so this sum has its gradient
+        (concealer.penalty(fake) - (fake * slope).sum() / batch).backward()
         generator_steps.step()
     return generator

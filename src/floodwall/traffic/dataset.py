@@ -26,7 +26,7 @@ def join(parts: Sequence[Columns]) -> Columns:
 
 
 def size(columns: Columns) -> int:
-    return len(columns["duration"])
+    return len(next(iter(columns.values())))
 
 
 @dataclass(frozen=True)

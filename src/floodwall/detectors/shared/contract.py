@@ -36,10 +36,19 @@ class Examples:
 
 
 @dataclass(frozen=True)
+class Namer:
+    """For a detector that can also say which attack a record is."""
+
+    families: list[str]
+    export: Callable[[], onnx.ModelProto]  # a graph from the same inputs to a position in `families`
+
+
+@dataclass(frozen=True)
 class Fitted:
     score: Callable[[Array], Array]  # from [rows, inputs] to [rows] in 0..1
     export: Callable[[], onnx.ModelProto]  # the same function, as a graph
     notes: dict[str, Any] = field(default_factory=dict)  # for the manifest
+    namer: Namer | None = None
 
 
 @dataclass(frozen=True)
@@ -77,7 +86,12 @@ def train(name: str, values: Mapping[str, Any], rows: pl.DataFrame, features: Se
     examples = Examples(prepare(x), rows["attack"].to_numpy(), rows["weight"].to_numpy(), rows)
     inner: Fitted = module.fit(examples, settings, seed)
     notes |= {"rows_trained": rows.height, "explained_variance": prepare.explained, **inner.notes}
-    whole = Fitted(lambda raw: inner.score(prepare(raw)), lambda: chain(prepare.to_onnx(), inner.export()), notes)
+
+    def prepared(export: Callable[[], onnx.ModelProto]) -> Callable[[], onnx.ModelProto]:
+        return lambda: chain(prepare.to_onnx(), export())
+
+    namer = inner.namer and Namer(inner.namer.families, prepared(inner.namer.export))
+    whole = Fitted(lambda raw: inner.score(prepare(raw)), prepared(inner.export), notes, namer)
     return Detector(features, whole)
 
 

@@ -12,10 +12,13 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from floodwall import training
+from floodwall.debiasing import Adversary, sensitive_targets
 from floodwall.detectors.shared.contract import DetectorSettings, Examples, Fitted
 from floodwall.features.graphs import OPSETS
+from floodwall.params import DebiasParams
 from floodwall.progress import track
 from floodwall.settings import Share
+from floodwall.traffic.reader import columns_of
 from floodwall.traffic.schema import Array
 
 
@@ -24,7 +27,9 @@ class NetSettings(DetectorSettings):
     max_steps: PositiveInt | None = None
     batch: PositiveInt = 256
     learning_rate: PositiveFloat = 0.001
+    settle: bool = True  # slow down over the last third, which a short run needs and the paper does not do
     dropout: Share = 0.3
+    debias: DebiasParams = DebiasParams()
 
 
 class Dropout(nn.Module):
@@ -65,15 +70,20 @@ def fit_net(make: Callable[[int], nn.Module], examples: Examples, settings: NetS
     steps = min(steps, settings.max_steps or steps)
     optimiser = torch.optim.Adam(net.parameters(), settings.learning_rate, fused=True)
     order = training.batches(len(x), settings.batch, device)
+    if debiasing := settings.debias.strength > 0:
+        adversary = Adversary(1, settings.debias, device)
+        sensitive = sensitive_targets(columns_of(examples.frame), examples.attack, settings.debias).to(device)
 
     for step in track(range(steps), f"Training the {type(net).__name__.lower()}"):
         rows = next(order)
         logits = net(x[rows])
         loss = binary_cross_entropy_with_logits(logits, attack[rows].expand_as(logits), weight[rows])
+        if debiasing:
+            loss = loss + adversary.penalty(logits.mean(0).unsqueeze(1), attack[rows], sensitive[rows])
         optimiser.zero_grad()
         loss.backward()
-        # Slowing down over the last third lets a short run settle.
-        optimiser.param_groups[0]["lr"] = settings.learning_rate * min(1, 3 * (1 - step / steps))
+        if settings.settle:
+            optimiser.param_groups[0]["lr"] = settings.learning_rate * min(1, 3 * (1 - step / steps))
         optimiser.step()
     return fitted_net(_Averaged(net), examples.x.shape[1], {"steps": steps})
 

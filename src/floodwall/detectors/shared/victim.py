@@ -4,7 +4,7 @@ import polars as pl
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from floodwall.detectors.shared.contract import Detector
-from floodwall.detectors.shared.estimators import fitted_classifier
+from floodwall.detectors.shared.trees import fitted_boosting
 from floodwall.incidents.evidence import FEATURES
 
 # More of these is never less of a flood, which carries the model beyond the rates that it has seen.
@@ -21,4 +21,4 @@ def fit_victim_model(rows: pl.DataFrame, seed: int) -> Detector:
         early_stopping=False,
         random_state=seed,
     )
-    return Detector(FEATURES, fitted_classifier(model.fit(rows.select(FEATURES).to_numpy(), rows["attack"].cast(int))))
+    return Detector(FEATURES, fitted_boosting(model.fit(rows.select(FEATURES).to_numpy(), rows["attack"].cast(int))))

@@ -1,0 +1,14 @@
+"""`python -m experiments NAME` runs one stage of experiments/dvc.yaml."""
+
+import importlib
+import sys
+
+from experiments.lab import Lab
+from floodwall.errors import InputError
+from floodwall.workspace import Workspace
+
+try:
+    importlib.import_module(f"experiments.{sys.argv[1]}").run(Lab(Workspace.find().root))
+except InputError as error:
+    print(f"error: {error}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,44 @@
+"""From a training split to a hardened detector. The stages run these steps one by one; controls run them again."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from floodwall.detectors.shared import contract
+from floodwall.evasion.hybrid import harden
+from floodwall.evasion.search import Score
+from floodwall.features.selection import choose_features
+from floodwall.params import Params
+from floodwall.synthesis.mixing import half_synthetic
+from floodwall.traffic.dataset import Labelled
+from floodwall.traffic.schema import Columns
+
+# The model that evasions are mined against: near enough to the real ones, and quick to fit and query.
+SPARRING = {"trees": 60, "learning_rate": 0.3}
+
+
+def hybrid_set(
+    train: Labelled, attacks: Columns, benign: Columns | None, features: Sequence[str], params: Params
+) -> pl.DataFrame:
+    """`attacks` and `benign` are generated rows."""
+
+    def spar(rows: pl.DataFrame) -> Score:
+        return contract.train("boosted", SPARRING, rows, features, params.seed).score
+
+    base = half_synthetic(train, attacks, benign, params.seed) if benign else train
+    return harden(base, attacks, features, params.hybrid, spar, params.seed)
+
+
+def fit_whole(train: Labelled, params: Params, name: str, settings: Mapping[str, Any]) -> contract.Detector:
+    """Every step that learns from data, on `train` alone."""
+    from floodwall.synthesis.generate import synthesise  # torch takes seconds to load, and only this needs it
+
+    features = choose_features(train.columns, train.attack, params.select, params.seed)
+    attacks = synthesise(train.attacks, params.generate.rows, params.generate, params.seed)
+    benign = (
+        synthesise(train.benign, params.generate.rows, params.generate, params.seed)
+        if params.generate.half_synthetic
+        else None
+    )
+    return contract.train(name, settings, hybrid_set(train, attacks, benign, features, params), features, params.seed)
