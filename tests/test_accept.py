@@ -1,0 +1,120 @@
+"""The full-size runs behind docs/results.md. `make accept` runs them, and prints their figures."""
+
+from pathlib import PurePosixPath
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import floodwall, read
+from test_incidents import FAST_FLOODS, load
+
+from floodwall.detectors.shared.victim import fit_victim_model
+from floodwall.incidents.training import captured_rows, simulated_rows, with_drawn_opinions
+from floodwall.incidents.watch import Watch
+from floodwall.monitoring.drift import assess
+from floodwall.runtime.bundle import VICTIM_MODEL, Bundle
+from floodwall.traffic.dataset import join
+from floodwall.traffic.normalise import normalise
+from floodwall.traffic.reader import columns_of, read_records
+from floodwall.traffic.rules import rules_for
+from floodwall.traffic.schema import CORE
+from floodwall.traffic.sources import DataFile
+from floodwall.workspace import Workspace
+
+pytestmark = pytest.mark.accept
+
+WINDOWS, WINDOW_ROWS = 100, 2000
+
+
+def full_run(folder, *arguments):
+    floodwall(folder, "init", ".", *arguments)
+    print(floodwall(folder, "run").stdout)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def lab(data, tmp_path_factory):
+    return full_run(tmp_path_factory.mktemp("lab"), "--data", data / "flows/cicddos2019")
+
+
+def test_the_demo_ships_a_champion_and_its_clean_baseline_loses(tmp_path):
+    metrics = read(full_run(tmp_path), "reports/metrics.json")
+    assert metrics["winner"]["passed"] and metrics["baseline"]["adv9_recall"] < 0.95
+
+
+def test_the_champion_on_cicddos2019(lab):
+    metrics = read(lab, "reports/metrics.json")
+    best = metrics["champion"]
+    assert best["recall"] >= 0.995 and best["fpr"] <= 0.002
+    assert best["adv5_recall"] >= 0.999 and best["adv9_recall"] >= 0.99
+    assert metrics["generator"]["fidelity"] >= 0.93 and metrics["generator"]["possible_share"] == 1
+
+
+def alarms(lab, draw):
+    workspace, rng = Workspace(lab), np.random.default_rng(0)
+    bundle = workspace.registry.champion()
+    reference = pl.read_parquet(workspace.registry.folder(bundle.version) / "reference.parquet")
+    windows = (draw(rng).select(*CORE, usable=True, attack=pl.lit(None, pl.Boolean)) for _ in range(WINDOWS))
+    statuses = [
+        assess(rows, bundle, reference, workspace.params.drift, workspace.params.gate).status for rows in windows
+    ]
+    print(found := {status: statuses.count(status) for status in set(statuses)})
+    return found.get("drifted", 0)
+
+
+def held_out(lab, rng, attack_share, repeats=False):
+    """A window of test records: distinct ones, or as often as the files hold them."""
+    test, attacks, parts = pl.read_parquet(lab / "build/ingested/test.parquet"), round(WINDOW_ROWS * attack_share), []
+    for rows, count in ((test.filter("attack"), attacks), (test.filter(attack=False), WINDOW_ROWS - attacks)):
+        pool = np.repeat(np.arange(rows.height), rows["count"] if repeats else 1)
+        parts.append(rows[rng.choice(pool, count, replace=False)])
+    return pl.concat(parts)
+
+
+def test_held_out_traffic_at_any_mix_is_not_drift(lab):
+    def draw(rng):
+        return held_out(lab, rng, rng.choice([0, 0.01, 0.1, 0.5, 0.8, 0.93, 0.99, 1]), rng.random() < 0.5)
+
+    assert alarms(lab, draw) <= 1
+
+
+def test_another_network_is_drift(lab, data):
+    batches = [batch for path in (data / "flows/cicids2017").iterdir() for batch in read_records(path)]
+    rows = pl.DataFrame(join([batch.columns for batch in batches]))
+    assert alarms(lab, lambda rng: rows[rng.choice(rows.height, WINDOW_ROWS, replace=False)]) >= 95
+
+
+def test_a_threefold_shift_in_a_quarter_of_the_features_is_drift(lab):
+    def draw(rng):
+        window = held_out(lab, rng, rng.choice([0, 0.1, 0.5, 0.9]))
+        shifted = window.with_columns(pl.col(rng.choice(CORE, len(CORE) // 4, replace=False)) * 3)
+        return pl.DataFrame(normalise(columns_of(shifted)))
+
+    assert alarms(lab, draw) >= 95
+
+
+def test_each_flood_is_caught_when_the_other_captures_are_trained_on(trained, data, tmp_path):
+    attacks, ordinary = data / "captures/attack", sorted((data / "captures/benign").iterdir())
+    rules = "rules: [{label: ddos, src: 172.16.0.5}, {label: ddos, dst: 10.10.10.10, files: '*.a'}, {label: benign}]"
+    (tmp_path / "labels.yaml").write_text(rules)
+    rows = {}
+    for path in [*(attacks / name for name in (*FAST_FLOODS, "mixed-benign-syn.pcap")), *ordinary]:
+        (link := tmp_path / f"{path.name}{'.a' * (path.parent == attacks)}").symlink_to(path)
+        rows[path] = DataFile(link, PurePosixPath(link.name), "captures")
+    ruled = rules_for(list(rows.values()))
+    rows = {path: captured_rows(file.path, ruled[file], {}) for path, file in rows.items()}
+    simulated, old = simulated_rows(7, 0), Workspace(trained).registry.champion()
+
+    def without(left_out):
+        table = with_drawn_opinions(pl.concat([simulated, *(rows[path] for path in rows if path not in left_out)]), 0)
+        graph = fit_victim_model(table, 0).fitted.export().SerializeToString()
+        return Bundle.of(old.manifest, old.graphs | {VICTIM_MODEL: graph})
+
+    shared = {path for path in rows if path.name.startswith(("CIC-", "mixed-", "cicddos"))}
+    for name, (victim, vector, _) in FAST_FLOODS.items():
+        packets = load(attacks / name)
+        start, _ = Watch(without(shared if attacks / name in shared else {attacks / name}), 15).over(packets)
+        print(name, delay := start["time"] - packets["time"][0] / 1e6)
+        assert (start["victim"], start["vector"]) == (victim, vector) and delay <= 1
+    for path in ordinary:
+        assert list(Watch(without(shared if path in shared else {path}), 15).over(load(path))) == []

@@ -1,0 +1,107 @@
+"""Labelling captures and unlabelled files, and the times that rules and `detect` read."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import as_cic, read, set_params, simulated
+from pcaps import pcap
+
+from floodwall.errors import InputError
+from floodwall.simulation.scenarios import scenario
+from floodwall.stages import ingest, scaffold
+from floodwall.traffic.context import Clock
+from floodwall.traffic.reader import read_records
+from floodwall.workspace import Workspace
+
+RECORDS = simulated().drop("label")
+
+
+def ingested(folder, files):
+    scaffold.create(folder, None)
+    set_params(folder, data={"source": "data"})
+    for name, content in files.items():
+        (folder / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / "data" / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    ingest.run(Workspace(folder))
+    summary = read(folder, "build/ingested/summary.json")
+    return {(group["source"], group["family"]): group["rows"] for group in summary["groups"]}, summary
+
+
+def test_rules_label_by_address_and_time_in_order(tmp_path):
+    rules = """\ufeffrules:
+      - {label: memcached, src: 128.0.0.0/1, dst: [203.0.113.10], start: 2023-11-14T23:13:30+01:00, end: "2023-11-14 22:13:40"}
+      - {label: Benign, address: 0.0.0.0/2, files: "*.csv"}
+    """.replace("\n", "\r\n")  # noqa: E501
+    records = RECORDS.filter(pl.col("duration") > 0, dst_ip="203.0.113.10").unique(
+        ["duration", "fwd_bytes"], keep="none"
+    )
+    groups, summary = ingested(tmp_path, {"edge/a.csv": as_cic(records).write_csv(), "edge/labels.yaml": rules})
+    octet, second = records["src_ip"].str.extract(r"(\d+)").cast(int), records["time"].dt.epoch("s") - 1_700_000_000
+    attacks, benign = ((octet >= 128) & second.is_between(10, 19)).sum(), (octet < 64).sum()
+    assert groups == {("edge", "memcached"): attacks, ("edge", "benign"): benign}
+    assert summary["set_aside"] == {"unlabelled": records.height - attacks - benign}
+
+
+def test_captures_train_both_models(tmp_path):
+    flood, crowd = (scenario(name, np.random.default_rng(0), 500) for name in ("UDP flood", "busy web server"))
+    files = {
+        "lab/flood.pcap": pcap(flood.attack),
+        "lab/labels.yaml": "rules: [{label: udp}]",
+        "own/benign/a.pcap": pcap(crowd.packets),
+    }
+    groups, _ = ingested(tmp_path, files)
+    assert set(groups) == {("lab", "udp"), ("own", "benign")}
+    windows = pl.read_parquet(tmp_path / "build/windows.parquet")
+    assert set(windows.select("file", "attack").rows()) == {("lab/flood.pcap", True), ("own/benign/a.pcap", False)}
+
+
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [
+        ("rules: [{label: syn, to: 10.0.0.1}]", "rules.0.to: no such setting"),
+        ("rules: [{label: syn, dst: 10.0.0.300}]", '"10.0.0.300" is not an address'),
+        ("rules: [{label: syn, files: b.csv}]", '"b.csv" matches no source or file'),
+        ("rules: [{label: syn, start: 01/02/2024}]", "rules.0.start"),
+        ("rules: [{label: syn, start: 2024-01-02, end: 2024-01-01}]", "end must be after start"),
+        ("rules: [{label: syn, dst: 10.0.0.1}]", "a.csv has no labels"),
+    ],
+)
+def test_wrong_rules_name_the_cause(tmp_path, rules, message):
+    with pytest.raises(InputError, match=message):
+        ingested(tmp_path, {"a.csv": RECORDS.write_csv(), "labels.yaml": rules})
+
+
+def time_of(tmp_path, text, order=None):
+    RECORDS.head(1).with_columns(time=pl.lit(text)).write_csv(tmp_path / "a.csv")
+    return datetime.fromtimestamp(Clock(order).microseconds(next(read_records(tmp_path / "a.csv")))[0] / 1e6, UTC)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2018-11-03 15:41:00.000000",
+        "2018-11-03T15:41:00Z",
+        "2018-11-03T16:41:00+01:00",
+        "2018/11/03 15:41",
+        "03/11/2018 03:41:00 PM",
+        "03/11/2018 15:41:00",
+        "3.11.2018 15:41",
+        "03-Nov-2018 15:41:00",
+        "Nov 3, 2018 3:41 PM",
+        "1541259660",
+        "1541259660000",
+    ],
+)
+def test_spellings_of_one_moment(tmp_path, text):
+    assert time_of(tmp_path, text) == datetime(2018, 11, 3, 15, 41, tzinfo=UTC)
+
+
+def test_a_date_that_could_be_either_way_round_is_not_guessed(tmp_path):
+    with pytest.raises(InputError, match="could be day or month first"):
+        time_of(tmp_path, "11/3/2018 15:41")
+    assert time_of(tmp_path, "11/3/18 15:41", "month-first") == datetime(2018, 11, 3, 15, 41, tzinfo=UTC)
+    assert time_of(tmp_path, "11/13/2018 15:41").day == 13
+    with pytest.raises(InputError, match='times like "41:00.0"'.replace(".", r"\.")):
+        time_of(tmp_path, "41:00.0")
