@@ -28,6 +28,4 @@ class Concealer:
     def penalty(self, fake: Tensor) -> Tensor:
         if not self._adversary:
             return fake.new_zeros(())
-        hidden = fake[:, self._hidden]
-        hidden = (hidden - hidden.mean(0)) / (hidden.std(0) + 1e-6)
-        return self._adversary.penalty(fake[:, self._seen], fake.new_zeros(len(fake)), hidden)
+        return self._adversary.penalty(fake[:, self._seen], fake.new_zeros(len(fake)), fake[:, self._hidden])

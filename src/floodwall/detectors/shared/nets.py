@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from floodwall import training
-from floodwall.debiasing import Adversary, sensitive_targets
+from floodwall.debiasing import Adversary
 from floodwall.detectors.shared.contract import DetectorSettings, Examples, Fitted
 from floodwall.features.graphs import OPSETS
+from floodwall.features.transforms import matrix, signed_log
 from floodwall.params import DebiasParams
 from floodwall.progress import track
 from floodwall.settings import Share
@@ -72,7 +73,9 @@ def fit_net(make: Callable[[int], nn.Module], examples: Examples, settings: NetS
     order = training.batches(len(x), settings.batch, device)
     if debiasing := settings.debias.strength > 0:
         adversary = Adversary(1, settings.debias, device)
-        sensitive = sensitive_targets(columns_of(examples.frame), examples.attack, settings.debias).to(device)
+        sensitive = torch.tensor(
+            signed_log(matrix(columns_of(examples.frame), settings.debias.attributes)), device=device
+        )
 
     for step in track(range(steps), f"Training the {type(net).__name__.lower()}"):
         rows = next(order)
