@@ -140,7 +140,7 @@ drift:
 
 operations: # for `floodwall schedule`
   train_cron: "0 3 * * *" # in UTC
-  monitor_cron: "0 * * * *"
+  monitor_cron: "30 * * * *"
   prefect_port: 4200 # of the local server, on loopback; unused if PREFECT_API_URL names a server
   webhook: null # a URL to post events to. FLOODWALL_WEBHOOK overrides it, and keeps its secret out of Git
   notify_on: [drift, gate_failed, run_failed, promoted]

@@ -118,7 +118,7 @@ def _evasion_table(number: str, title: str, hardened: bool, ours: Results, defau
         )
         rows.append([f"{shown}: false-positive rate", None, *(side and side["fpr"] for side in sides)])
         for at, k in enumerate((5, 9)):
-            recalls = [side and side[f"adv{k}_generated"] for side in sides]
+            recalls = [side[f"adv{k}_generated"] if side else None for side in sides]
             rows += [
                 [f"{shown}: Adv-{k} recall", published[2 * at], *recalls],
                 [

@@ -27,7 +27,7 @@ FEATURES = (
     *("subflow_fwd_bytes", "subflow_bwd_bytes"),
     *(f"{state}_{stat}" for state in ("active", "idle") for stat in ("mean", "std", "max", "min")),
 )
-CLASSIFIERS = {
+CLASSIFIERS: dict[str, tuple[str, float, dict[str, Any]]] = {
     "logistic": ("Logistic regression", 0.9984, STANDARDISED),
     "tree": ("Decision tree", 0.9996, {"min_leaf": 1}),
     "svm": ("SVM", 0.9984, STANDARDISED | {"max_rows": None}),

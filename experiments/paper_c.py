@@ -24,7 +24,7 @@ from floodwall.traffic.schema import CORE, Array, Columns
 # Min-max scaling comes first in the paper, but changes neither a forest's importances nor the standardised values.
 PREPARED = STANDARDISED | {"pca": 3}
 AS_PUBLISHED = PREPARED | {"max_rows": None, "ridge": 1e-6, "attack_sizes": [5], "benign_sizes": [3]}
-SIZES = [1, 2, 3, 4, 5, 6, 8, 12, 16, 24]
+SIZES = [1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64]
 FOLDS = 5
 
 

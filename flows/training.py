@@ -4,7 +4,7 @@ from prefect import flow, get_run_logger, task
 from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
 
-from floodwall.errors import BusyError, InputError, RunError
+from floodwall.errors import BusyError, GateError
 from floodwall.files import read_json
 from floodwall.operations.notify import notify
 from floodwall.stages import repro
@@ -19,37 +19,33 @@ def stage(name: str) -> None:
 
 
 def _run_stages(workspace: Workspace) -> None:
-    settings, verdict = workspace.params.operations, None
     for name in repro.stage_names(workspace):
-        try:
-            stage(name)
-        except (InputError, RunError) as error:
-            gated = name == "promote" and verdict and not verdict["passed"]
-            notify(settings, "gate_failed" if gated else "run_failed", str(error), stage=name)
-            raise
+        stage(name)
         if name == "gate":
             verdict = read_json(workspace.build / "gated" / "verdict.json")
             create_table_artifact(verdict["checks"][verdict["winner"]], "gates", f"Gates of {verdict['winner']}")
 
 
 @flow(name="floodwall-training")
-def training() -> str:
+def training() -> None:
     """Bring the pipeline up to date, and promote the winner if it earns it."""
     workspace, log = Workspace.find(), get_run_logger()
+    settings = workspace.params.operations
     try:
         with exclusive_run(workspace):
             repro.prepare(workspace)
             if not repro.stale_stages(workspace):
                 log.info("Nothing has changed since the last run.")
-                return "unchanged"
+                return
             before = workspace.registry.current()
             try:
                 _run_stages(workspace)
             finally:
                 if (after := workspace.registry.current()) != before:
-                    notify(workspace.params.operations, "promoted", f"{after} is the new champion.", model=after)
+                    notify(settings, "promoted", f"{after} is the new champion.", model=after)
+            log.info("%s", read_json(workspace.registry.home / "decision.json")["decision"])
     except BusyError as error:
         log.warning("%s", error)
-        return "busy"
-    log.info("%s", read_json(workspace.registry.home / "decision.json")["decision"])
-    return "kept" if after == before else "promoted"
+    except Exception as error:
+        notify(settings, "gate_failed" if isinstance(error, GateError) else "run_failed", str(error))
+        raise

@@ -37,3 +37,9 @@ def trained(tmp_path_factory):
 @pytest.fixture
 def workspace(trained, tmp_path):
     return copy_workspace(trained, tmp_path / "workspace")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest go first, so that neither worker is left with one at the end."""
+    longest = ("test_operations.py", "test_service.py", "test_experiments.py", "test_incidents.py", "test_pipeline.py")
+    items.sort(key=lambda item: (*longest, item.path.name).index(item.path.name))

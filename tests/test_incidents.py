@@ -14,13 +14,13 @@ from pcaps import pcap
 from servers import wait_for
 
 from floodwall.evaluation.deployment import three_phases
-from floodwall.evaluation.scenarios import play
+from floodwall.evaluation.scenarios import can_vouch, play
 from floodwall.incidents.evidence import Lists
 from floodwall.incidents.watch import Verdicts, Watch
 from floodwall.runtime.bundle import VICTIM_MODEL, Bundle
 from floodwall.simulation import floods, legitimate
-from floodwall.simulation.scenarios import Stage, scenario
-from floodwall.simulation.talk import EPOCH
+from floodwall.simulation.scenarios import HOST, Stage, scenario
+from floodwall.simulation.talk import EPOCH, Talk, random_hosts
 from floodwall.stages import victim
 from floodwall.traffic.captures import Capture
 from floodwall.traffic.networks import Networks
@@ -181,7 +181,8 @@ def test_captures_and_their_records_give_the_same_incident_and_verdicts(home, tm
         verdicts = pl.read_csv(tmp_path / "verdicts.csv")
         attacker = start["top_sources"][0]["address"]
         assert (start["victim"], start["vector"]) == (VICTIM, "SYN flood") and f"src host {attacker}" in start["filter"]
-        assert verdicts.height == like_java.height
+        assert verdicts["row"].to_list() == list(range(like_java.height))
+        assert verdicts["time"].str.contains(r"\.000000").all() == (name == "java.csv")
         assert ((verdicts["verdict"] == "drop") == (verdicts["src_ip"] == attacker)).all()
 
 
@@ -223,3 +224,24 @@ def test_the_study_shows_what_the_detector_saves(home):
         < network["no_detector"]["loss"] / 2
     )
     assert "The flood was caught in" in (home / "reports/deployment.html").read_text()
+
+
+def test_a_record_model_that_flags_ordinary_connections_has_no_say(bundle):
+    assert can_vouch(bundle.model, 1, 0) and not can_vouch(bundle.model, 0, 0)
+    proxy = Stage(np.random.default_rng(0))
+    proxy.visit(legitimate.api_call, 1500, pool=3)
+    for uses in (True, False):
+        manifest = bundle.manifest | {"threshold": 0, "victim": bundle.manifest["victim"] | {"uses_record_model": uses}}
+        assert bool(list(Watch(Bundle(manifest, bundle.graphs), 15).over(in_time_order(*proxy.ordinary)))) == uses
+
+
+def test_late_packets_and_the_odd_reply_hide_no_flood(bundle):
+    packets = traffic((5000, 0, 4))
+    packets["time"][1::20] -= 1_500_000
+    assert [event["event"] for event in Watch(bundle, 15).over(packets)] == ["start", "end"]
+
+    bots = Talk(rng := np.random.default_rng(0), np.zeros(30), random_hosts(rng, 30), HOST)
+    bots.udp(27_000)
+    for client, times in ((True, 1), (False, 1), (True, 6000)):
+        bots.send(client, 500, 0.0003, times=times)
+    assert next(Watch(bundle, 15).over(bots.packets()))["vector"] == "UDP flood"

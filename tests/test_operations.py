@@ -49,7 +49,7 @@ def of(events, kind):
 
 
 @pytest.mark.xdist_group("loop")
-def test_drift_retraining_promotion_rollback_and_poisoned_data(data, tmp_path):
+def test_drift_retraining_promotion_and_rollback_under_load(data, tmp_path):
     workspace = tmp_path / "edge"
     shutil.copytree(data / "flows/cicddos2019", workspace / "data/lab")
     new_workspace(workspace, "--data", workspace / "data")

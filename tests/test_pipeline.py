@@ -7,6 +7,9 @@ import polars as pl
 import pytest
 from helpers import as_cic, call, champion, floodwall, floodwall_json, new_workspace, read, set_params, simulated
 
+from floodwall.runtime.bundle import Bundle
+from floodwall.workspace import Workspace
+
 LOOSE = dict.fromkeys(("recall", "adv5_recall", "adv9_recall", "adaptive_recall", "family_recall"), 0)
 
 
@@ -136,3 +139,20 @@ def test_real_files_are_inspected_scored_or_refused(trained, data, tmp_path):
     assert pl.read_csv(tmp_path / "out.csv").height == 444
     python = data / "formats/python-meter/webddos.csv"
     assert "whole frames" in floodwall(trained, "score", python, "-o", tmp_path / "out.csv", expect=2).stderr
+
+
+def test_corrupt_bundles_are_named_passed_over_and_restored(workspace):
+    registry, reference = Workspace(workspace).registry, workspace / "build/gated/reference.parquet"
+    first = registry.champion()
+    for threshold in (0.5, 0.6):
+        registry.promote(Bundle.of(first.manifest | {"threshold": threshold}, first.graphs), reference)
+    (registry.folder(registry.state()["line"][1]) / "record.onnx").write_bytes(b"")
+    assert registry.rollback().version == first.version
+
+    (registry.folder(first.version) / "victim.onnx").unlink()
+    assert "is corrupt" in floodwall(workspace, "score", "any.csv", "-o", "out.csv", expect=2).stderr
+    floodwall(workspace, "run")
+    assert registry.champion().version == first.version
+
+    Bundle(first.manifest | {"format": 2}, first.graphs).save(registry.folder(first.version))
+    assert "bundle of format 2" in floodwall(workspace, "score", "any.csv", "-o", "out.csv", expect=2).stderr

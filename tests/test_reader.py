@@ -1,5 +1,8 @@
 import gzip
+import io
 import zipfile
+from contextlib import suppress
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
@@ -204,3 +207,28 @@ def test_the_python_meter_is_known_by_content_but_renamed_java_files_are_not_it(
         "python",
         "java",
     ]
+
+
+def test_two_stray_quotes_swallow_no_rows(tmp_path):
+    columns, reasons = read(tmp_path, lines(HEADER, ROWS[0], f'"{ROWS[1]}', *ROWS[2:5], f'{ROWS[5]}"', *ROWS[6:]))
+    assert [at for at, reason in enumerate(reasons) if reason] == [1]
+    assert_clean(columns, slice(2, None))
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_damaged_zip_gives_records_or_a_message(tmp_path, method):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", method) as archive:
+        archive.writestr("a.csv.gz", gzip.compress(TEXT.encode()))
+    assert_clean(read(tmp_path, whole := packed.getvalue())[0])
+    for at in range(-90, 60):
+        (damaged := bytearray(whole))[at] ^= 0xC1
+        with suppress(InputError):
+            assert_clean(read(tmp_path, bytes(damaged))[0])
+
+
+@pytest.mark.parametrize("column", ["Label", "Flow Duration"])
+@pytest.mark.parametrize("value", [b"\x96", timedelta(1), [1]])
+def test_a_column_of_the_wrong_type_is_named(tmp_path, column, value):
+    CIC.with_columns(pl.lit(value).alias(column)).write_parquet(tmp_path / "a.parquet")
+    with pytest.raises(InputError, match=column):
+        Tally().add(next(read_records(tmp_path / "a.parquet")))

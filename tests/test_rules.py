@@ -31,7 +31,7 @@ def ingested(folder, files):
 
 def test_rules_label_by_address_and_time_in_order(tmp_path):
     rules = """\ufeffrules:
-      - {label: memcached, src: 128.0.0.0/1, dst: [203.0.113.10], start: 2023-11-14T23:13:30+01:00, end: "2023-11-14 22:13:40"}
+      - {label: DrDoS_NTP, src: 128.0.0.0/1, dst: [203.0.113.10], start: 2023-11-14T23:13:30+01:00, end: "2023-11-14 22:13:40"}
       - {label: Benign, address: 0.0.0.0/2, files: "*.csv"}
     """.replace("\n", "\r\n")  # noqa: E501
     records = RECORDS.filter(pl.col("duration") > 0, dst_ip="203.0.113.10").unique(
@@ -40,7 +40,7 @@ def test_rules_label_by_address_and_time_in_order(tmp_path):
     groups, summary = ingested(tmp_path, {"edge/a.csv": as_cic(records).write_csv(), "edge/labels.yaml": rules})
     octet, second = records["src_ip"].str.extract(r"(\d+)").cast(int), records["time"].dt.epoch("s") - 1_700_000_000
     attacks, benign = ((octet >= 128) & second.is_between(10, 19)).sum(), (octet < 64).sum()
-    assert groups == {("edge", "memcached"): attacks, ("edge", "benign"): benign}
+    assert groups == {("edge", "ntp"): attacks, ("edge", "benign"): benign}
     assert summary["set_aside"] == {"unlabelled": records.height - attacks - benign}
 
 
@@ -60,6 +60,8 @@ def test_captures_train_both_models(tmp_path):
 @pytest.mark.parametrize(
     ("rules", "message"),
     [
+        ("rules: [{label: bengin}]", 'does not know: "bengin"'),
+        ("rules: [{label: syn, start: 2018-31-01 10:00:00}]", "month must be in"),
         ("rules: [{label: syn, to: 10.0.0.1}]", "rules.0.to: no such setting"),
         ("rules: [{label: syn, dst: 10.0.0.300}]", '"10.0.0.300" is not an address'),
         ("rules: [{label: syn, files: b.csv}]", '"b.csv" matches no source or file'),

@@ -64,6 +64,7 @@ BODIES = {
     "json as text": (json.dumps({"records": CIC.cast(pl.String).to_dicts()}), "application/json; charset=utf-8"),
     "json with awkward strings": (AS_JSON.replace(b'"Label"', b'"Note": "}, {", "Label"'), "application/json"),
     "json gzipped": (gzip.compress(AS_JSON), "application/json"),
+    "json in two spellings": (AS_JSON.replace(b'"Flow Duration"', b'"duration"', 5), "application/json"),
     "csv": (CIC.write_csv(), "text/csv"),
     "csv from a spreadsheet": ("\ufeffTitle\r\n" + CIC.write_csv(separator=";", decimal_comma=True), "text/csv"),
     "parquet": (packed(CIC, "write_parquet"), "application/vnd.apache.parquet"),
@@ -86,7 +87,7 @@ def test_one_record_and_an_answer_in_arrow(client, expected):
     assert pl.read_ipc_stream(answer.content).equals(expected.select("score", "verdict", "reason"))
 
 
-@pytest.mark.parametrize("bad", [None, "soon", -1, float("nan"), 10**400, [1], {"a": 1}, True])
+@pytest.mark.parametrize("bad", [None, "soon", "64,000", -1, float("nan"), 10**400, [1], {"a": 1}, True])
 def test_one_bad_record_is_marked_and_the_rest_are_scored(client, expected, bad):
     records = CIC.head(3).to_dicts()
     records[1]["Flow Duration"] = bad
@@ -111,6 +112,12 @@ REFUSED = {
     "too many bytes": (b"0" * (21 << 20), "text/csv", 413, "20 MB"),
     "too many bytes unpacked": (gzip.compress(b"0" * (21 << 20)), "text/csv", 413, "20 MB"),
     "too many bytes in Arrow": (packed(ZEROS, "write_ipc", compression="zstd"), "application/x-arrow", 413, "20 MB"),
+    "too much that is no record": (
+        gzip.compress(b'{"records":[' + b"0," * (5 << 20) + b"0]}"),
+        "application/json",
+        413,
+        "8 MB",
+    ),
     "too many rows": (packed(ZEROS.head(50_001), "write_parquet"), "application/x-parquet", 413, "50,000 records"),
 }
 

@@ -14,8 +14,12 @@ class CorruptBundleError(InputError):
 
 
 class RunError(Exception):
-    """The input was fine, but the run cannot go on, as when a gate fails."""
+    """The input was fine, but the run cannot go on."""
 
 
 class BusyError(RunError):
     """Another run has the workspace."""
+
+
+class GateError(RunError):
+    """The winner failed a gate."""

@@ -36,6 +36,6 @@ def checked(kind: type[S], values: Any, file: str, under: tuple[str, ...] = ()) 
 def load(kind: type[S], path: Path) -> S:
     try:
         values = YAML(typ="safe").load(path)  # YAML 1.2, as DVC reads it
-    except YAMLError as error:
+    except (YAMLError, ValueError) as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())[:300]}") from None
     return checked(kind, values, str(path))

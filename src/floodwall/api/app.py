@@ -27,6 +27,7 @@ from floodwall.workspace import Workspace
 
 HEALTH = ("/livez", "/readyz", "/healthz")
 INLINE_BYTES, LARGE_BYTES = 1 << 15, 16 << 20
+PACKING = 32  # how much larger a gzipped body is taken to be
 STALL_SECONDS = 30
 POLL_SECONDS = 0.5
 
@@ -147,7 +148,10 @@ class Api:
         with self._requests.taken(), ExitStack() as held:
             body = await self._body(int(headers.get(b"content-length", 0)), receive, held)
             wanted = ARROW_STREAM if b"arrow" in headers.get(b"accept", b"") else JSON
-            if len(body) <= INLINE_BYTES and b"json" in media and not body.startswith((GZIP, b"PK")):
+            packed = body.startswith((GZIP, b"PK"))
+            if packed and LARGE_BYTES / PACKING < len(body) <= LARGE_BYTES:
+                held.enter_context(self._large.taken())
+            if len(body) <= INLINE_BYTES and b"json" in media and not packed:
                 return self._answer(body, True, wanted)  # a thread would cost more than the work
             return await asyncio.get_running_loop().run_in_executor(None, self._answer, body, b"json" in media, wanted)
 

@@ -14,7 +14,7 @@ class Follower:
     def __init__(self, registry: Registry, switched: Callable[[Bundle | None, Bundle], None]) -> None:
         self._registry, self._switched = registry, switched
         self._complaint = ""
-        self.bundle = registry.newest_whole()
+        self.bundle = registry.newest_whole() or registry.champion()  # the second says what is wrong
         self._announce(None)
 
     def _announce(self, old: Bundle | None) -> None:

@@ -67,7 +67,7 @@ components:
     Record:
       type: object
       description: >-
-        Each of these columns must occur in the request, under any CICFlowMeter spelling that all its records share.
+        Each of these columns must occur in the request, under any CICFlowMeter spelling.
         A record that lacks one, or has a value out of range, is judged invalid.
       properties: {}
     Answer:

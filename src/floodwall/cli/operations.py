@@ -25,7 +25,8 @@ def serve(
 
     workspace, host = Workspace.find(), "127.0.0.1" if host == "localhost" else host
     require_token_for(host)
-    workspace.params, workspace.registry.newest_whole()
+    # Fail here, and not in each worker again and again.
+    _ = workspace.params, workspace.registry.newest_whole() or workspace.registry.champion()
     require_free(host, port, "Choose another --port, or an IP address of this machine for --host.")
     os.chdir(workspace.root)
     env = dict(os.environ, BENTOML_HOME=str(workspace.state / "bentoml"))

@@ -4,15 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from floodwall.incidents.evidence import Target
+from floodwall.incidents.evidence import Target, exchanged_data
 from floodwall.incidents.watch import Watch
 from floodwall.incidents.windows import TICK
 from floodwall.progress import track
 from floodwall.runtime.bundle import Bundle
-from floodwall.simulation.scenarios import ATTACKS, BENIGN, HOST, Scenario, scenario
+from floodwall.runtime.model import Model
+from floodwall.simulation.legitimate import api_call
+from floodwall.simulation.scenarios import ATTACKS, BENIGN, HOST, Scenario, Stage, scenario
+from floodwall.simulation.talk import EPOCH
+from floodwall.traffic.flows import core_of
 from floodwall.traffic.meter import Meter
-from floodwall.traffic.schema import Array
+from floodwall.traffic.packets import in_time_order
+from floodwall.traffic.schema import CORE, Array
 
+MAX_FLAGGED = 0.02
 IN_TIME = 1.0  # seconds from a flood's first packet
 GATED_RATE = 1000  # flows a second, at least; slower floods are caught too, but not always this soon
 # FastNetMon's default limits for a host, and a limit on flows above all that ordinary captures reach.
@@ -33,6 +39,23 @@ def rate_limit_alarm(packets: Array) -> bool:
         "flows": peak(flows["start"], flows["dst_lo"]),
     }
     return any(peaks[name] > limit for name, limit in RATE_LIMITS.items())
+
+
+def can_vouch(model: Model, threshold: float, seed: int) -> bool:
+    """Whether a record model leaves ordinary short connections alone, open and finished.
+
+    Only its word tells a flood of real connections from a busy proxy. If it cannot be trusted, neither is flagged.
+    """
+    if not set(model.features) <= set(CORE):
+        return False
+    stage = Stage(np.random.default_rng([seed, 2]))
+    for _ in range(20):
+        stage.visit(api_call, 100, 0)
+    packets = in_time_order(*stage.ordinary)
+    core = core_of(
+        np.concatenate(list(Meter(len(packets)).run([packets[packets["time"] < (EPOCH + stage.seconds) * 1e6]])))
+    )
+    return bool((model.score(core) > threshold)[exchanged_data(core)].mean() <= MAX_FLAGGED)
 
 
 def play(bundle: Bundle, played: Scenario, hold_seconds: float) -> dict[str, Any]:

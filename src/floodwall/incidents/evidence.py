@@ -107,6 +107,15 @@ def _busy_groups(keys: Array, packets: Array) -> list[Array]:
     return [order[starts[at] : starts[at] + sizes[at]] for at in busy]
 
 
+def exchanged_data(core: Columns) -> Array:
+    """Until then, or on a one-way tap, an ordinary connection looks to the record model like an attack."""
+    return (core["fwd_bytes"] > 0) & (core["bwd_bytes"] > 0)
+
+
+def no_opinion(core: Columns) -> Array:
+    return np.zeros(len(core["duration"]), bool)
+
+
 class Observer:
     """Turns windows into rows, and remembers each row's usual rate."""
 
@@ -196,8 +205,11 @@ class Observer:
 
         if rows:  # one call of the record model serves them all
             picks = np.concatenate([row.members[np.arange(SCORED) * len(row.members) // SCORED] for row in rows])
-            for row, flagged in zip(rows, self._flagged(window.core(picks)).reshape(-1, SCORED), strict=True):
-                row.features["record_flagged"] = float(flagged.mean())
+            core = window.core(picks)
+            flagged, spoke = (values.reshape(-1, SCORED) for values in (self._flagged(core), exchanged_data(core)))
+            for at, row in enumerate(rows):
+                counted = flagged[at] & spoke[at] if row.vector == Kind.ESTABLISHED else flagged[at]
+                row.features["record_flagged"] = float(counted.mean())
         return rows
 
 

@@ -25,6 +25,7 @@ RECORD = np.dtype(
         *ENDPOINTS,
         *[("first_flags", "u1"), ("later_flags", "u1"), ("sequel", "?"), ("guessed", "?"), ("usable", "?")],
         *[("window", "i4"), ("start", "i8"), ("end", "i8"), ("packets", "i4", 2), ("len_max", "i4", 2)],
+        ("written", "i8"),  # the start as the file has it
         ("core", "f4", len(CORE)),
     ]
 )
@@ -44,7 +45,7 @@ def _as_flows(batch: Batch, clock: Clock) -> Array:
         flows[name] = context[name].fill_null(0).to_numpy()
     flows["usable"] = batch.usable & times.is_not_null().to_numpy() & (flows["dst_hi"] | flows["dst_lo"] != 0)
     flows["start"], flows["window"] = times.fill_null(0).to_numpy(), core["fwd_window"]
-    flows["end"] = flows["start"] + core["duration"].astype(np.int64)
+    flows["written"], flows["end"] = flows["start"], flows["start"] + core["duration"].astype(np.int64)
     flows["core"] = np.column_stack([core[name] for name in CORE])
     for at, side in enumerate(("fwd", "bwd")):
         flows["packets"][:, at], flows["len_max"][:, at] = core[f"{side}_packets"].clip(0, 2e9), core[f"{side}_len_max"]

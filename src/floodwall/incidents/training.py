@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from floodwall.incidents.evidence import FEATURES, FLOOD_FLOWS, FLOOD_PACKETS, Observer
+from floodwall.incidents.evidence import FEATURES, FLOOD_FLOWS, FLOOD_PACKETS, Observer, no_opinion
 from floodwall.incidents.windows import Step, Windows
 from floodwall.progress import track
 from floodwall.simulation.scenarios import ATTACKS, BENIGN, scenario
 from floodwall.traffic.captures import Capture
 from floodwall.traffic.labels import BENIGN as BENIGN_LABEL
-from floodwall.traffic.labels import OTHER, family_of
+from floodwall.traffic.labels import OTHER, UNLABELLED, family_of
 from floodwall.traffic.meter import Meter
 from floodwall.traffic.normalise import mix
 from floodwall.traffic.rules import Rules
@@ -24,7 +24,7 @@ SCHEMA = dict.fromkeys(FEATURES, pl.Float32()) | {"attack": pl.Boolean()}
 
 def rows_from(steps: Iterable[Step], is_attack: Callable[[Array], Array]) -> pl.DataFrame:
     """`is_attack` gives 1, 0, or NaN for unknown, for each flow."""
-    observer, rows = Observer(lambda core: np.zeros(len(core["duration"]))), []
+    observer, rows = Observer(no_opinion), []
     for step in steps:
         if window := step.window:
             for row in observer.rows(window):
@@ -60,8 +60,11 @@ def simulated_rows(each: int, seed: int) -> pl.DataFrame:
 
 
 def captured_rows(path: Path, rules: Rules, own_labels: Mapping[str, str]) -> pl.DataFrame:
-    labels = rules.with_labels(own_labels)
-    classes = {label: {BENIGN_LABEL: 0.0, OTHER: np.nan}.get(family_of(label, labels) or "", 1.0) for label in labels}
+    families = {rule.written.label: family_of(rule.written.label, own_labels) for rule in rules.rules}
+    classes = {
+        label: np.nan if family in (OTHER, UNLABELLED, None) else float(family != BENIGN_LABEL)
+        for label, family in families.items()
+    }
 
     def is_attack(flows: Array) -> Array:
         return rules.label_flows(flows).replace_strict(classes, default=np.nan, return_dtype=pl.Float64).to_numpy()

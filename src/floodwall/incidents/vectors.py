@@ -24,6 +24,8 @@ class Kind(IntEnum):
     OTHER = 10
 
 
+ANSWERED = 100  # datagrams for each reply, at most; one reply must not make a flood a conversation
+
 REFLECTORS = {
     17: "QOTD", 19: "CharGen", 53: "DNS", 69: "TFTP", 111: "Portmap", 123: "NTP", 137: "NetBIOS", 161: "SNMP",
     389: "CLDAP", 500: "ISAKMP", 520: "RIP", 623: "IPMI", 1194: "OpenVPN", 1434: "MSSQL", 1900: "SSDP",
@@ -56,7 +58,7 @@ _KINDS = {
 def vectors_of(flows: Array) -> Array:
     """Each flow's vector: its kind in the high 16 bits and the port that defines it, if any, in the low ones."""
     protocol, handshake = flows["protocol"], handshakes(flows)
-    tcp, udp, answered = protocol == TCP, protocol == UDP, flows["packets"][:, 1] > 0
+    tcp, udp, answered = protocol == TCP, protocol == UDP, flows["packets"][:, 1] * ANSWERED >= flows["packets"][:, 0]
     # Data that got an answer, or kept coming.
     flowing = (flows["len_max"][:, 1] > PADDING) | (flows["packets"][:, 0] > 3) & (flows["len_max"][:, 0] > PADDING)
     source, destination = flows["src_port"].astype(np.int32), flows["dst_port"].astype(np.int32)

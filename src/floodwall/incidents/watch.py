@@ -4,9 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
-from floodwall.incidents.evidence import NO_LISTS, Lists, Observer, as_columns
+from floodwall.incidents.evidence import NO_LISTS, Lists, Observer, as_columns, no_opinion
 from floodwall.incidents.tracker import Event, Tracker
 from floodwall.incidents.windows import GRACE, TICK, Step, Windows
 from floodwall.runtime.bundle import Bundle
@@ -24,11 +22,9 @@ class Watch:
     def __init__(self, bundle: Bundle, hold_seconds: float, lists: Lists = NO_LISTS) -> None:
         self._victim = bundle.victim_model
         self.tracker = Tracker(lists, hold_seconds)
-        if bundle.extra or bundle.manifest["meter"] != "java":
-            # The meter cannot make this record model's inputs, so floods of real connections go unseen.
-            self._observer = Observer(lambda core: np.zeros(len(core["duration"]), bool), lists)
-        else:
-            self._observer = Observer(lambda core: bundle.model.score(core) > bundle.threshold, lists)
+        self._observer = Observer(lambda core: bundle.model.score(core) > bundle.threshold, lists)
+        if not bundle.manifest["victim"]["uses_record_model"]:
+            self._observer = Observer(no_opinion, lists)
 
     def events(self, step: Step) -> Iterator[Event]:
         if (window := step.window) and (rows := self._observer.rows(window)):

@@ -12,7 +12,7 @@ from floodwall.traffic.schema import Array, Columns
 
 TICK = 500_000  # microseconds in a window
 GRACE = 400_000  # a window is judged this long after its end, so that its handshakes have had time to finish
-REWIND = 1_000_000  # a clock that goes back further than this belongs to another recording
+REWIND, REWOUND_PACKETS = 1_000_000, 50  # this far back, for this many packets running
 MIN_PACKETS = 10  # in a window, for it to be worth a look
 MAX_PACKETS = 400_000  # of a window are kept; beyond that they are only counted
 
@@ -84,7 +84,7 @@ class Windows:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
         self._pending: deque[_Pending] = deque()
-        self._clock = 0
+        self._clock = self._behind = 0
 
     def flush(self) -> Iterator[Step]:
         """Hand over what is pending now, because no more packets are coming."""
@@ -115,8 +115,11 @@ class Windows:
     def take(self, packets: Array) -> Iterator[Step]:
         while len(packets):
             latest = np.maximum(np.maximum.accumulate(packets["time"]), self._clock)
-            back = packets["time"] < latest - REWIND
-            end = int(back.argmax()) if back.any() else len(packets)
+            # A late packet or two is another interface's clock. Only a run of them is another recording.
+            place = np.arange(1, len(packets) + 1)
+            run = place - np.maximum.accumulate(np.where(packets["time"] < latest - REWIND, -self._behind, place))
+            end = int((run >= REWOUND_PACKETS).argmax()) if run.max() >= REWOUND_PACKETS else len(packets)
+            self._behind = int(run[-1]) if end == len(packets) else 0
             yield from self._forward(packets[:end])
             if len(packets := packets[end:]):  # recordings joined end to end
                 yield from self.flush()

@@ -47,7 +47,8 @@ def _from_records(path: Path, watch: Watch, bundle: Bundle, dates: DateOrder | N
     for step in recorded.steps():
         yield from watch.events(step)
     for flows in recorded.chunks():  # in the file's own order
-        yield Verdicts(np.asarray(flows), watch.tracker.drop_reasons(flows))
+        reasons, flows["start"] = watch.tracker.drop_reasons(flows), flows["written"]
+        yield Verdicts(np.asarray(flows), reasons)
 
 
 def _from_packets(path: Path, watch: Watch, verdicts: bool) -> Iterator[Event | Verdicts]:
@@ -68,14 +69,15 @@ def detect(
     watch = Watch(bundle, params.hold_seconds, lists)
 
     def frames() -> Iterator[pl.DataFrame]:
-        packets = path == STDIN or is_capture(path)
+        rows, packets = 0, path == STDIN or is_capture(path)
         for found in (
             _from_packets(path, watch, bool(records)) if packets else _from_records(path, watch, bundle, dates)
         ):
             if not isinstance(found, Verdicts):
                 raised(found)
             elif records:
-                yield _verdict_frame(found)
+                yield _verdict_frame(found).with_row_index("row", rows)
+                rows += len(found.flows)
 
     if records:
         write_frames(frames(), records, path)

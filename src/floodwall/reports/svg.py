@@ -26,4 +26,6 @@ def cumulative(title: str, unit: str, samples: dict[str, Array]) -> Markup:
         (at / decades * 280, f"{10 ** (at % 3)}{['', 'k', 'M', 'G', 'T', 'P', 'E'][at // 3]}")
         for at in range(decades + 1)
     ]
-    return Markup(page("cumulative.html", title=title, unit=unit, lines=lines, ticks=ticks))
+    return Markup(
+        page("cumulative.html", title=title, unit={"length": "bytes"}.get(unit, unit), lines=lines, ticks=ticks)
+    )

@@ -50,18 +50,17 @@ class Registry:
             raise InputError(f"There is no champion in {self.home} yet. Train one with `floodwall run` or `dvc repro`.")
         return Bundle.open(self.folder(version))
 
-    def newest_whole(self) -> Bundle:
+    def _whole(self, version: str) -> Bundle | None:
+        with suppress(CorruptBundleError):
+            return Bundle.open(self.folder(version))
+        return None
+
+    def newest_whole(self) -> Bundle | None:
         """The champion, or if that is corrupt, the latest earlier one that is not."""
-        for version in reversed(self.state()["line"]):
-            with suppress(CorruptBundleError):
-                return Bundle.open(self.folder(version))
-        return self.champion()  # which says what is wrong
+        return next(filter(None, map(self._whole, reversed(self.state()["line"]))), None)
 
     def has_whole_champion(self) -> bool:
-        try:
-            return bool(self.current() and self.champion())
-        except CorruptBundleError:
-            return False
+        return bool((version := self.current()) and self._whole(version))
 
     def was_rolled_back(self, version: str) -> bool:
         return any(event.get("from") == version and event["event"] == "rollback" for event in self.state()["history"])
@@ -106,9 +105,10 @@ class Registry:
                 line.append(bundle.version)
 
     def rollback(self) -> Bundle:
-        """Make the previous champion current again."""
+        """Make the previous champion current again, passing over any that is corrupt."""
         with self._changing("rollback") as line:
-            if len(line) < 2:
-                raise InputError("There is no earlier champion to go back to. `floodwall models` shows the history.")
-            line.pop()
-            return Bundle.open(self.folder(line[-1]))
+            while line[:-1]:
+                line.pop()
+                if bundle := self._whole(line[-1]):
+                    return bundle
+            raise InputError("There is no whole earlier champion to go back to. `floodwall models` shows the history.")

@@ -109,15 +109,15 @@ def export(talk: Talk) -> None:
 
 
 def api_call(talk: Talk, uniform: bool = False, speaking: float = 1) -> None:
-    """A short exchange, as a crowd makes by the thousand. Some crowds hang up with a reset."""
+    """A short exchange, as a crowd makes by the thousand."""
     talk.handshake()
     sizes = [talk.between(60, 900), talk.between(100, 1400)]
     request, reply = (size[:1] for size in sizes) if uniform and talk.count else sizes
     talk.fetch(request, reply, times=talk.chance(speaking))
-    if talk.rng.random() < 0.75:
-        talk.close(talk.spread(talk.rng.choice([0.002, 0.1, 1]), 0.7))
-    else:
-        talk.send(CLIENT, flags=RST | ACK, after=talk.spread(0.05, 1))
+    # A uniform crowd all ends one way. Some connections are kept open for later.
+    ending = talk.rng.choice(3, 1 if uniform else talk.count, p=[0.65, 0.2, 0.15])
+    talk.close(talk.spread(talk.rng.choice([0.002, 0.1, 1], np.size(ending)), 0.7), ending == 0)
+    talk.send(CLIENT, flags=RST | ACK, after=talk.spread(0.05, 1), times=ending == 1)
 
 
 def download(talk: Talk, rate: float, over_quic: bool) -> None:
@@ -134,7 +134,8 @@ def download(talk: Talk, rate: float, over_quic: bool) -> None:
 
 # Each kind's share of the conversations on an ordinary network.
 MIX: dict[Callable[[Talk], None], float] = {
-    web: 0.19,
+    web: 0.13,
+    api_call: 0.06,
     page: 0.15,
     lookup: 0.18,
     tunnel: 0.12,

@@ -94,10 +94,10 @@ class Talk:
         self.send(SERVER, MSS, 0.0002, times=full * times)
         self.send(CLIENT, after=self.rtt / (full // 4 + 1), times=(full // 4 + 1) * times)
 
-    def close(self, after: ArrayLike) -> None:
-        self.send(CLIENT, after=after, flags=FIN | ACK)
-        self.send(SERVER, flags=FIN | ACK)
-        self.send(CLIENT, after=self.rtt)
+    def close(self, after: ArrayLike, times: ArrayLike = 1) -> None:
+        self.send(CLIENT, after=after, flags=FIN | ACK, times=times)
+        self.send(SERVER, flags=FIN | ACK, times=times)
+        self.send(CLIENT, after=self.rtt, times=times)
 
     def packets(self) -> Array:
         return in_time_order(*self._sent)

@@ -1,6 +1,6 @@
 from floodwall.evaluation.gates import checks, incident_checks, pick_winner
 from floodwall.evaluation.probes import naming_matrix, reliance
-from floodwall.evaluation.scenarios import try_scenarios
+from floodwall.evaluation.scenarios import can_vouch, try_scenarios
 from floodwall.monitoring.reference import reference_sample
 from floodwall.runtime.bundle import FAMILY_MODEL, RECORD_MODEL, VICTIM_MODEL, Bundle
 from floodwall.stages.artifacts import BASELINE, Artifacts
@@ -32,7 +32,8 @@ def run(workspace: Workspace) -> None:
         "threshold": threshold,
         "meter": data["meter"],
         "data": {key: data[key] for key in ("simulated", "hash", "distinct", "groups")},
-        "victim": artifacts.facts("victim/notes"),
+        "victim": artifacts.facts("victim/notes")
+        | {"uses_record_model": data["meter"] == "java" and can_vouch(model, threshold, params.seed)},
         "operating_curve": evaluated[winner]["test"]["curve"],
         "training": artifacts.facts(f"models/{winner}/notes"),
     }
@@ -52,7 +53,7 @@ def run(workspace: Workspace) -> None:
         "version": bundle.version,
         "passed": all(row["passed"] for row in tables[winner]),
         "checks": tables,
-        "incidents": incidents,
+        "incidents": incidents | {"uses_record_model": manifest["victim"]["uses_record_model"]},
         "naming": naming_matrix(bundle, artifacts.split("test")),
         "reliance": reliance(model, threshold, artifacts.split("train"), validation, params.seed),
     }

@@ -2,7 +2,7 @@ import subprocess
 from importlib.metadata import version
 from typing import Any
 
-from floodwall.errors import RunError
+from floodwall.errors import GateError
 from floodwall.evaluation.gates import regressions
 from floodwall.evaluation.trial import Figures
 from floodwall.files import write_json
@@ -48,8 +48,8 @@ def _measure(champion: Bundle, workspace: Workspace, split: str) -> Figures | No
 
 def _why_not(challenger: Bundle, validation: Figures, champion: Bundle | None, workspace: Workspace) -> list[str]:
     params = workspace.params
-    if champion is None:
-        return []
+    if champion is None or (challenger.version == workspace.registry.current() != champion.version):
+        return []  # there is no champion, or this is a whole copy of a corrupt one
     if challenger.version == champion.version:
         return ["it is the same model"]
     if workspace.registry.was_rolled_back(challenger.version):
@@ -94,14 +94,14 @@ def _write_metrics(workspace: Workspace, champion: Bundle | None) -> None:
 def run(workspace: Workspace) -> None:
     """Make the winner the champion, if it passed its gates and is no worse than the champion."""
     artifacts, registry = Artifacts(workspace), workspace.registry
-    champion = registry.champion() if registry.has_whole_champion() else None
+    champion = registry.newest_whole()
     verdict, challenger = artifacts.facts("gated/verdict"), Bundle.open(artifacts.path("gated/bundle"))
     name = verdict["winner"]
     if not verdict["passed"]:
         _write_metrics(workspace, champion)
         failed = [row for row in verdict["checks"][name] if not row["passed"]]
         reasons = "; ".join(f"{row['gate']} is {row['measured']} and must be {row['needs']}" for row in failed)
-        raise RunError(
+        raise GateError(
             f"The best model, {name}, fails its gates: {reasons}. Nothing was promoted. See reports/index.html."
         )
 

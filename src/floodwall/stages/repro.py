@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from floodwall import errors
 from floodwall.errors import BusyError, InputError, RunError
 from floodwall.files import read_json, write_json
 from floodwall.stages.exclusive import exclusive_run
@@ -69,7 +70,7 @@ def repro(workspace: Workspace, *arguments: str) -> None:
         if not failure_path(workspace).exists():
             raise RunError("The pipeline failed. DVC's message is above.")
         failure = read_json(failure_path(workspace))
-        raise (InputError if failure["bad_input"] else RunError)(failure["message"])
+        raise getattr(errors, failure["kind"])(failure["message"])
 
 
 def run_stage(workspace: Workspace, name: str, arguments: list[str]) -> None:
@@ -78,5 +79,5 @@ def run_stage(workspace: Workspace, name: str, arguments: list[str]) -> None:
         try:
             importlib.import_module(f"floodwall.stages.{name}").run(workspace, *arguments)
         except (InputError, RunError) as error:
-            write_json(failure_path(workspace), {"bad_input": isinstance(error, InputError), "message": str(error)})
+            write_json(failure_path(workspace), {"kind": type(error).__name__, "message": str(error)})
             raise

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -20,7 +21,17 @@ RECORD_ENDINGS = (".csv", ".tsv", ".parquet", ".pq", ".arrow", ".feather", ".gz"
 GZIP = b"\x1f\x8b"
 ARROW = (b"ARROW1", b"\xff\xff\xff\xff")  # as a file, and as a stream
 
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, pl.exceptions.PolarsError)
+# The unpackers report damage in all these ways.
+_DAMAGE = (
+    EOFError,
+    OSError,
+    ValueError,
+    NotImplementedError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    pl.exceptions.PolarsError,
+)
 
 
 def is_clutter(path: PurePosixPath) -> bool:
@@ -63,7 +74,7 @@ def _members(stream: IO[bytes], name: str) -> Iterator[tuple[IO[bytes], str]]:
                 opened = archive.open(member)
             except (RuntimeError, NotImplementedError) as error:
                 raise InputError(f"{name} cannot be unpacked ({error}). Unzip it first.") from error
-            yield opened, f"{name}:{member}"
+            yield _gunzipped(opened), f"{name}:{member}"
 
 
 def _peek(stream: IO[bytes]) -> bytes:
@@ -72,14 +83,12 @@ def _peek(stream: IO[bytes]) -> bytes:
     return magic
 
 
+def _gunzipped(stream: IO[bytes]) -> IO[bytes]:
+    return cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if _peek(stream).startswith(GZIP) else stream
+
+
 def unpacked(stream: IO[bytes], name: str) -> Iterator[tuple[IO[bytes], str]]:
-    magic = _peek(stream)
-    if magic.startswith(GZIP):
-        yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)), name
-    elif magic.startswith(b"PK"):
-        yield from _members(stream, name)
-    else:
-        yield stream, name
+    return _members(stream, name) if _peek(stream).startswith(b"PK") else iter([(_gunzipped(stream), name)])
 
 
 @contextmanager

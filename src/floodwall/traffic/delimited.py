@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import IO
 
 import polars as pl
@@ -61,11 +62,13 @@ def _parse_regular(chunk: bytes, width: int, separator: str, wanted: dict[str, i
     return frame.drop("last") if whole else None
 
 
-def _split_lines(text: str, separator: str) -> Iterator[list[str]]:
-    try:
-        return iter(list(csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)))
-    except csv.Error:  # a stray quote must cost one row, not all that follow it
-        return (next(csv.reader([line[:100_000]], delimiter=separator), []) for line in text.splitlines())
+def _split_lines(text: str, separator: str) -> Iterable[list[str]]:
+    """A stray quote must cost one row, and not swallow those that follow it."""
+    with suppress(csv.Error):
+        rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True))
+        if '"' not in text or not any("\n" in cell and cell.count(separator) > 20 for row in rows for cell in row):
+            return rows
+    return (next(csv.reader([line[:100_000]], delimiter=separator), []) for line in text.splitlines())
 
 
 def _parse_ragged(chunk: bytes, headings: Sequence[str], separator: str, wanted: dict[str, int]) -> pl.DataFrame:

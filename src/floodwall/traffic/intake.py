@@ -70,7 +70,7 @@ def trainable(batches: Iterable[Batch], own: Mapping[str, str], rules: Rules, ta
     """Each batch's whole, labelled rows, sorted by `key` and with equal ones counted together."""
     for batch in batches:
         by_rule = rules.label_batch(batch) if rules.rules and _is_unlabelled(_written(batch)).any() else None
-        family = families_of(tally.add(batch, by_rule), rules.with_labels(own), batch.name)
+        family = families_of(tally.add(batch, by_rule), own, batch.name)
         rows = pl.DataFrame(batch.columns).with_columns(key=content_key(batch.columns), family=family)
         rows = rows.filter(~pl.col("family").is_in([OTHER, UNLABELLED]))
         counted = rows.with_columns(count=pl.len().over("key", "family").cast(pl.Int64))

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 from pydantic_core import from_json
 
-from floodwall.errors import InputError
-from floodwall.traffic.schema import COLUMNS, Array
+from floodwall.errors import InputError, TooLargeError
+from floodwall.traffic.schema import COLUMNS, Array, column_named
 from floodwall.traffic.table import Choose, Table
 
-PIECE_BYTES = 1 << 20
+PIECE_BYTES, MAX_PIECE_BYTES = 1 << 20, 8 << 20
 MAX_HEADINGS = 1000
 
 _OPENING, _BETWEEN = re.compile(rb'\s*\{\s*"records"\s*:\s*\['), re.compile(rb"\}\s*,(?=\s*\{)")
@@ -25,7 +25,7 @@ def _pieces(body: bytes, name: str) -> Iterator[list[Any]]:
     body = body.removeprefix(b"\xef\xbb\xbf")
     if len(body) > PIECE_BYTES and (opening := _OPENING.match(body)):
         start = opening.end()
-        while cut := _BETWEEN.search(body, start + PIECE_BYTES):
+        while cut := _BETWEEN.search(body, start + PIECE_BYTES, start + MAX_PIECE_BYTES):
             try:
                 piece = from_json(b"[" + body[start : cut.start() + 1] + b"]")
             except ValueError:  # a cut inside a string or a nested value never parses; take the rest whole
@@ -33,6 +33,10 @@ def _pieces(body: bytes, name: str) -> Iterator[list[Any]]:
             yield piece
             start = cut.end()
         body = opening[0] + body[start:]
+    if len(body) > MAX_PIECE_BYTES:
+        raise TooLargeError(
+            f'{name} is too large to parse: over 8 MB, JSON must be valid, start with "records", and hold flat objects.'
+        )
     try:
         document = from_json(body)  # this takes NaN and Infinity, which flow files are full of
     except ValueError as error:
@@ -61,8 +65,13 @@ def read_json_records(body: bytes, name: str, choose: Choose) -> Iterator[Table]
         if not seen or len(seen) > MAX_HEADINGS:
             raise InputError(f'{name}: each item of "records" must be an object with a flow record\'s columns.')
         headings = tuple(seen)
-        columns = {
-            column: _column(column, [record.get(headings[at]) for record in records])
-            for column, at in choose(headings).items()
-        }
+        columns = {}
+        for column in choose(headings):
+            first, *others = (heading for heading in headings if column_named(heading) == column)
+            values = [record.get(first) for record in records]
+            for other in others:  # records from two exporters may spell it differently
+                values = [
+                    record.get(other) if value is None else value for value, record in zip(values, records, strict=True)
+                ]
+            columns[column] = _column(column, values)
         yield Table(name, headings, columns)

@@ -9,7 +9,7 @@ BENIGN, OTHER, UNLABELLED = "benign", "other", "unlabelled"
 # Matched whole, in order, against the label's lowercase letters and digits.
 _KNOWN = {
     UNLABELLED: "|needmanuallabel|nolabel|unlabell?ed",
-    BENIGN: "benign|normal",
+    BENIGN: "benign|normal|legitimate|ordinary",
     # An attempted attack carried no payload, so it is neither class.
     OTHER: "other|.*attempted|portscan|.*patator|.*bruteforce.*|bot(net)?(ares)?|infil.*|webattack.*|"
     "heartbleed|sqlinjection",

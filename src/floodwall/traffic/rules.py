@@ -1,6 +1,6 @@
 """Labelling captures and unlabelled records by file, address and time, from a labels.yaml beside them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
@@ -60,10 +60,6 @@ class Rules:
 
     rules: Sequence[Rule]
     clock: Clock
-
-    def with_labels(self, own: Mapping[str, str]) -> dict[str, str]:
-        """A rule may name a new family without its being listed under data.labels too."""
-        return {rule.written.label: rule.written.label for rule in self.rules} | dict(own)
 
     def label_flows(self, flows: Array | dict[str, Array]) -> pl.Series:
         """Null where no rule matches. `flows` has the meter's address halves and `start`."""

@@ -33,23 +33,31 @@ class Table:
         if dtype.is_nested() or dtype.is_temporal() or dtype in (pl.Boolean, pl.Object):
             raise InputError(f'{self.name} holds {dtype} under "{COLUMNS[name].title}". It must hold numbers.')
         if not dtype.is_numeric():
-            values = values.cast(pl.String).str.strip_chars()
+            values = self.text(name)
             if name in _WHOLE_NUMBERS:
-                self._refuse_grouped_digits(name, values)
+                values = self._without_grouped_digits(name, values)
             values = values.str.replace(",", ".", literal=True)
         return (values if dtype == pl.Float32 else values.cast(pl.Float64, strict=False)).to_numpy()
 
     def text(self, name: str) -> pl.Series:
         values = pl.Series(name, self.columns[name])
-        if values.dtype.is_nested():
-            raise InputError(f'{self.name} holds {values.dtype} under "{COLUMNS[name].title}". It must hold text.')
-        return values if values.dtype == pl.Datetime else values.cast(pl.String).str.strip_chars()
-
-    def _refuse_grouped_digits(self, name: str, values: pl.Series) -> None:
-        marks = ",." if self.separator == ";" else ","
-        grouped = values.filter(values.str.contains(rf"^[1-9]\d{{0,2}}([{marks}]\d{{3}})+($|[.,])"))
-        if len(grouped := grouped.filter(~grouped.str.contains(r"^\d+.000$"))):
+        try:
+            return values if values.dtype == pl.Datetime else values.cast(pl.String).str.strip_chars()
+        except pl.exceptions.PolarsError:
+            title = COLUMNS[name].title
             raise InputError(
-                f'{self.name} has "{grouped[0]}" under "{COLUMNS[name].title}", which could be a fraction or '
-                "a number with thousands separators. Save it without the separators."
+                f'{self.name} holds {values.dtype} under "{title}", which cannot be read as text.'
+            ) from None
+
+    def _without_grouped_digits(self, name: str, values: pl.Series) -> pl.Series:
+        """The odd cell like 1,234 is unreadable, and many of them make the file so."""
+        marks = ",." if self.separator == ";" else ","
+        grouped = values.str.contains(rf"^[1-9]\d{{0,2}}([{marks}]\d{{3}})+($|[.,])").fill_null(False)
+        if not grouped.any() or values.str.contains(r"^(-?\d+[.,]000)?$").all():  # all written with three decimals
+            return values
+        if grouped.sum() > max(len(values) / 100, 1):
+            raise InputError(
+                f'{self.name} has "{values.filter(grouped)[0]}" under "{COLUMNS[name].title}", which could be a '
+                "fraction or a number with thousands separators. Save it without the separators."
             )
+        return values.set(grouped, None)
