@@ -5,11 +5,12 @@ import polars as pl
 
 from floodwall.errors import InputError
 from floodwall.runtime.bundle import Bundle
-from floodwall.traffic.dataset import take
+from floodwall.traffic.dataset import size, take
 from floodwall.traffic.dialects import WHY_METERS_DIFFER
 from floodwall.traffic.reader import Batch
 from floodwall.traffic.schema import Array, Columns
 
+MANY_ROWS = 500
 VERDICTS = ("benign", "attack", "invalid")
 _VERDICTS = pl.Series("verdict", VERDICTS)
 
@@ -22,13 +23,25 @@ def check_meter(bundle: Bundle, batch: Batch) -> None:
         )
 
 
+def _score_once_each(bundle: Bundle, columns: Columns, parallel: bool) -> Array:
+    """A flood is mostly the same few records, and finding equal ones costs far less than scoring them."""
+    if size(columns) < MANY_ROWS:
+        return bundle.model.score(columns, parallel)
+    twin = (
+        pl.DataFrame(columns).with_row_index("row").select(pl.col("row").first().over(list(columns)))["row"].to_numpy()
+    )
+    scores, first = np.empty(len(twin), np.float32), twin == np.arange(len(twin))
+    scores[first] = bundle.model.score(take(columns, first), parallel)
+    return scores[twin]
+
+
 def score_batch(bundle: Bundle, batch: Batch, parallel: bool = True) -> Array:
     """A score for each row, NaN where the row is invalid."""
     check_meter(bundle, batch)
     if not batch.reason.count():
-        return bundle.model.score(batch.columns, parallel)
+        return _score_once_each(bundle, batch.columns, parallel)
     scores = np.full(len(batch), np.nan, np.float32)
-    scores[batch.usable] = bundle.model.score(take(batch.columns, batch.usable), parallel)
+    scores[batch.usable] = _score_once_each(bundle, take(batch.columns, batch.usable), parallel)
     return scores
 
 
