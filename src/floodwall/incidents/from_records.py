@@ -108,8 +108,11 @@ def load_records(batches: Iterable[Batch], clock: Clock, name: str) -> Recorded:
             grain = int(np.gcd.reduce(flows["start"][flows["usable"]], initial=grain))
             usable += int(flows["usable"].sum())
             flows.tofile(spill)
-        if not usable:
-            raise InputError(f"{name} has no whole row with addresses and a time.")
+        if usable <= (rows := spill.tell() // RECORD.itemsize) / 2:
+            raise InputError(
+                f"{name}: only {usable:,} of {rows:,} rows are whole and have addresses and a time. "
+                "`floodwall inspect` names the faults."
+            )
         spill.flush()
         recorded = Recorded(np.memmap(spill, RECORD, "r+"))
     if usable < len(recorded.flows):

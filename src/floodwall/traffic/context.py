@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from floodwall.errors import InputError
+from floodwall.progress import say
 from floodwall.traffic.packets import V4, address_bits
 from floodwall.traffic.reader import Batch
 from floodwall.traffic.schema import COLUMNS, Array
@@ -59,6 +60,8 @@ class Clock:
                 self.order = "month-first"
             elif (first > 12).any() or written.str.contains(_METERS_OWN).all():
                 self.order = "day-first"
+                if (first <= 12).all() and (first != second).any():
+                    say(f"{name}: dates are read day first, as CICFlowMeter writes them. Otherwise: {self.remedy}")
             elif (first != second).any():
                 raise InputError(
                     f'{name} has dates like "{written[0]}", which could be day or month first. {self.remedy}'
