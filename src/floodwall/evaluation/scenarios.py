@@ -10,7 +10,7 @@ from floodwall.incidents.windows import TICK
 from floodwall.progress import track
 from floodwall.runtime.bundle import Bundle
 from floodwall.runtime.model import Model
-from floodwall.simulation.legitimate import api_call
+from floodwall.simulation.legitimate import api_call, lookup
 from floodwall.simulation.scenarios import ATTACKS, BENIGN, HOST, Scenario, Stage, scenario
 from floodwall.simulation.talk import EPOCH
 from floodwall.traffic.flows import core_of
@@ -42,15 +42,15 @@ def rate_limit_alarm(packets: Array) -> bool:
 
 
 def can_vouch(model: Model, threshold: float, seed: int) -> bool:
-    """Whether a record model leaves ordinary short connections alone, open and finished.
+    """Whether a record model leaves ordinary short connections and lookups alone, open and finished.
 
     Only its word tells a flood of real connections from a busy proxy. If it cannot be trusted, neither is flagged.
     """
     if not set(model.features) <= set(CORE):
         return False
     stage = Stage(np.random.default_rng([seed, 2]))
-    for _ in range(20):
-        stage.visit(api_call, 100, 0)
+    for script in (api_call, api_call, api_call, lookup):
+        stage.visit(script, 500, 0)
     packets = in_time_order(*stage.ordinary)
     core = core_of(
         np.concatenate(list(Meter(len(packets)).run([packets[packets["time"] < (EPOCH + stage.seconds) * 1e6]])))
