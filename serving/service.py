@@ -20,7 +20,7 @@ WORKSPACE = Workspace(HERE if PACKAGED else HERE.parent)
 TRAFFIC = os.environ.get("FLOODWALL_TRAFFIC") if PACKAGED else WORKSPACE.traffic
 
 
-class Fronted(bentoml.Service):  # type: ignore[misc]
+class Fronted(bentoml.Service):
     def to_asgi(self, is_main: bool = True) -> Any:
         from floodwall.api.app import Api  # only in a worker, where Prometheus knows its shared folder
 

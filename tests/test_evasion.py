@@ -5,12 +5,11 @@ from helpers import ROOT, labelled, packet
 from hypothesis import given
 from hypothesis import strategies as st
 
-from floodwall.detectors.shared import contract
 from floodwall.evasion.hybrid import harden
 from floodwall.evasion.realizable import KNOBS, Change, apply, change_from
 from floodwall.evasion.search import random_knobs, search, windows_of
 from floodwall.evasion.swaps import swap
-from floodwall.traffic.dataset import Labelled, size
+from floodwall.traffic.dataset import Labelled, size, take
 from floodwall.traffic.flows import core_of
 from floodwall.traffic.identities import possible
 from floodwall.traffic.meter import Meter
@@ -76,22 +75,21 @@ def test_knobs_at_zero_change_nothing():
     assert pl.DataFrame(unchanged).equals(pl.DataFrame(ROWS.attacks))
 
 
-def test_the_search_keeps_to_its_budget_and_beats_random_tries():
-    model = contract.train("boosted", {"trees": 40}, ROWS.frame, CORE, 0)
-    attacks, asked = labelled(seed=2).attacks, []
+def test_the_search_keeps_to_its_budget_and_finds_holes_that_random_tries_miss():
+    attacks, asked = take(ROWS.attacks, np.zeros(100, int) + ROWS.attacks["duration"].argsort()[400]), []
+    windows = np.arange(0, 65536, 64.0)
+    hole = apply(change_from(np.full((KNOBS, 100), 0.6), attacks, windows), attacks)
 
-    def score(columns):
+    def distance(columns):
         asked.append(size(columns))
-        return model.score(columns)
+        return sum(np.abs(np.log1p(np.abs(columns[name])) - np.log1p(abs(hole[name][0]))) for name in CORE)
 
-    def lowest(exploring):
-        rng = np.random.default_rng(0)
-        return model.score(search(score, -1, attacks, windows_of(ROWS.benign, rng), 52, rng, exploring).records)
+    def nearest(exploring):
+        return distance(search(distance, -1, attacks, windows, 202, np.random.default_rng(0), exploring).records)
 
-    searched = lowest(0.2)
-    assert sum(asked) == size(attacks) * 53  # the record as it is, then the budget
-    assert (searched <= model.score(attacks)).all()
-    assert np.log(searched).mean() < np.log(lowest(1)).mean()
+    searched = nearest(0.2)
+    assert sum(asked) == 100 * (1 + 202 + 1)  # the record as it is, the budget, and this test's own look
+    assert np.median(searched) < np.median(nearest(1)) / 2
 
 
 def test_one_success_makes_a_miss():

@@ -228,11 +228,10 @@ def test_the_study_shows_what_the_detector_saves(home):
 
 def test_a_record_model_that_flags_ordinary_connections_has_no_say(bundle):
     assert can_vouch(bundle.model, 1, 0) and not can_vouch(bundle.model, 0, 0)
-    proxy = Stage(np.random.default_rng(0))
-    proxy.visit(legitimate.api_call, 1500, pool=3)
+    flood = scenario("HTTP flood", np.random.default_rng(0), 2000)
     for uses in (True, False):
         manifest = bundle.manifest | {"threshold": 0, "victim": bundle.manifest["victim"] | {"uses_record_model": uses}}
-        assert bool(list(Watch(Bundle(manifest, bundle.graphs), 15).over(in_time_order(*proxy.ordinary)))) == uses
+        assert bool(list(Watch(Bundle(manifest, bundle.graphs), 15).over(flood.packets))) == uses
 
 
 def test_late_packets_and_the_odd_reply_hide_no_flood(bundle):

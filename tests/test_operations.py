@@ -3,6 +3,7 @@
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 
@@ -13,9 +14,12 @@ import pytest
 from helpers import BIN, call, champion, floodwall, floodwall_json, new_workspace, read, set_params
 from servers import free_port, running, serving, steady_load, wait_for, webhook
 
-from floodwall.stages.exclusive import exclusive_run
-from floodwall.workspace import Workspace
-
+HOLD = """
+import sys
+from floodwall.stages.exclusive import Workspace, exclusive_run
+with exclusive_run(Workspace.find()):
+    sys.stdin.read()
+"""
 NEVER = "0 0 29 2 *"
 
 
@@ -53,7 +57,7 @@ def test_drift_retraining_promotion_and_rollback_under_load(data, tmp_path):
     workspace = tmp_path / "edge"
     shutil.copytree(data / "flows/cicddos2019", workspace / "data/lab")
     new_workspace(workspace, "--data", workspace / "data")
-    set_params(workspace, data={"max_family_rows": 8000})
+    set_params(workspace, data={"max_family_rows": 8000}, controls={"gan_seeds": 0})
     floodwall(workspace, "run")
     first = champion(workspace)
     friday = data / "flows/cicids2017/friday_ddos_85col_5000.csv"
@@ -118,8 +122,9 @@ def test_unchanged_data_is_a_no_op_and_scrambled_labels_leave_the_champion(works
         ):
             (workspace / "data" / source).mkdir(parents=True)
             rows.filter(pl.col("fwd_packets") > 1).write_parquet(workspace / "data" / source / "records.parquet")
-        set_params(workspace, data={"source": "data"})
-        with exclusive_run(Workspace(workspace)):
+        set_params(workspace, data={"source": "data"}, controls={"gan_seeds": 0})
+        with subprocess.Popen([sys.executable, "-c", HOLD], cwd=workspace, stdin=subprocess.PIPE):
+            wait_for((workspace / ".floodwall/run.json").exists)
             assert run_now(prefect, "training") == ("COMPLETED", [])  # it leaves the workspace to the run that has it
         assert run_now(prefect, "training")[0] == "FAILED"
     assert [event["event"] for event in events] == ["gate_failed"]
@@ -127,9 +132,9 @@ def test_unchanged_data_is_a_no_op_and_scrambled_labels_leave_the_champion(works
 
 
 def test_a_second_run_cannot_start_any_stage_during_the_first(workspace):
-    set_params(workspace, hybrid={"mining_rounds": 2})
+    set_params(workspace, gate={"recall": 0.96}, controls={"gan_seeds": 0})
     with subprocess.Popen([BIN / "dvc", "repro"], cwd=workspace, stdout=subprocess.DEVNULL) as first:
-        wait_for(lambda: not (workspace / "build/hybrid.parquet").exists())
+        wait_for(lambda: not (workspace / "build/gated").exists())
         wait_for(lambda: read(workspace, ".floodwall/run.json")["pid"] == first.pid)
         time.sleep(0.5)
         assert "Another run" in floodwall(workspace, "run", expect=1).stderr

@@ -73,7 +73,7 @@ def test_a_failed_gate_leaves_the_report_and_the_champion(workspace):
     before = read(workspace, "registry/champion.json")
     set_params(workspace, gate={"adaptive_recall": 1})
     done = floodwall(workspace, "run", expect=1)
-    assert stages_run(done) == ["gate", "report", "promote"]
+    assert stages_run(done) == ["gate", "controls", "report", "promote"]
     assert re.search(r"Adaptive recall is 0\.\d+ and must be at least 1", done.stderr)
     assert "Do not ship" in (workspace / "reports/index.html").read_text()
     assert read(workspace, "registry/champion.json") == before

@@ -44,3 +44,8 @@ def test_the_plain_recipe_makes_impossible_rows():
 def test_ks_distance_is_scipys():
     first, second = np.random.default_rng(0).integers(0, [[9], [12]], (2, 300))
     assert ks_distance(first, second[:200]) == pytest.approx(ks_2samp(first, second[:200]).statistic)
+
+
+def test_training_leaves_the_processors_arithmetic_as_it_was():
+    synthesise(labelled().attacks, 50, DEFAULTS.model_copy(update={"steps": 4}), 0)
+    assert np.float32(1e-38) / np.float32(100) > 0

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -10,8 +11,17 @@ from torch import Tensor
 def start(seed: int) -> torch.device:
     """Seed torch, and pick a GPU where there is one."""
     torch.manual_seed(seed)
-    torch.set_flush_denormal(True)  # Adam's decaying moments otherwise slow a CPU several times
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """Adam's decaying moments otherwise slow a CPU. It must be turned off again: SciPy's k-d tree crashes under it."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def batches(rows: int, batch: int, device: torch.device) -> Iterator[Tensor]:

@@ -59,6 +59,7 @@ class _Averaged(nn.Module):
         return self.net(x).sigmoid().mean(0)
 
 
+@training.flushing_denormals()
 def fit_net(make: Callable[[int], nn.Module], examples: Examples, settings: NetSettings, seed: int) -> Fitted:
     """Train `make(inputs)`, a net from [rows, inputs] to logits [members, rows]."""
     device = training.start(seed)
@@ -106,7 +107,7 @@ def fitted_net(net: nn.Module, inputs: int, notes: dict[str, float]) -> Fitted:
             torch.onnx.export(
                 net,
                 (torch.zeros(2, inputs),),
-                file,  # type: ignore[arg-type]
+                file,
                 input_names=["x"],
                 output_names=["y"],
                 dynamic_axes={"x": {0: "rows"}, "y": {0: "rows"}},
