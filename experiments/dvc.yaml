@@ -1,4 +1,5 @@
-# `make papers` and `make studies` run these.
+# `make papers` and `make studies` run these. Their outputs are not cached, or `dvc pull` would ask for them
+# in a checkout that never ran them.
 vars:
   - run: env PATH=".floodwall/env/bin:.venv/bin:$PATH" python -m experiments
 
@@ -17,13 +18,17 @@ stages:
         - params.yaml
         - src/floodwall
       outs:
-        - build/experiments/${item}.json
+        - build/experiments/${item}.json:
+            cache: false
 
   papers:
     wdir: ..
     cmd: ${run} report
     deps: [build/experiments, experiments/report.py, src/floodwall/reports]
-    outs: [reports/papers.html, reports/papers.json, reports/papers.md]
+    outs:
+      - reports/papers.html: {cache: false}
+      - reports/papers.json: {cache: false}
+      - reports/papers.md: {cache: false}
 
   studies:
     wdir: ..
@@ -37,4 +42,6 @@ stages:
       - experiments/lab.py
       - params.yaml
       - src/floodwall
-    outs: [reports/studies.json, reports/studies.md]
+    outs:
+      - reports/studies.json: {cache: false}
+      - reports/studies.md: {cache: false}
