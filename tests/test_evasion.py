@@ -114,9 +114,18 @@ def test_a_swap_takes_just_the_named_features_from_benign_rows(one_donor):
 def test_the_hybrid_set_never_holds_a_gates_mask():
     features = CORE[:10]  # few enough that chance would soon hit one
     frame = pl.concat([pl.DataFrame(numbered(1000, start)).with_columns(attack=start == 1) for start in (1, 10_000)])
-    train = Labelled(frame.with_columns(source=pl.lit("s"), family=pl.col("attack").cast(pl.String)))
+    train = Labelled(frame.with_columns(source=pl.lit("s"), count=1, family=pl.col("attack").cast(pl.String)))
     params = Workspace(ROOT).params.hybrid.model_copy(update={"swap_sizes": [5, 9], "mining_rounds": 0})
     swapped = harden(train, numbered(100, 1), features, params, None, 0).filter(origin="swapped")
     masks = set(swapped.select(pl.col(features) >= 10_000).rows())
     assert len(masks) > 240  # of 262
     assert masks.isdisjoint({tuple(at < k for at in range(10)) for k in (5, 9)})
+
+
+def test_an_attack_that_repeats_weighs_more():
+    frame = pl.DataFrame(numbered(4, 1)).with_columns(
+        attack=pl.Series([True, True, False, False]), count=pl.Series([100, 1, 100, 1]), source=pl.lit("s"), family=1
+    )
+    params = Workspace(ROOT).params.hybrid.model_copy(update={"mining_rounds": 0})
+    weight = harden(Labelled(frame), numbered(4, 1), CORE, params, None, 0)["weight"]
+    assert (weight[0] / weight[1], weight[2] / weight[3], weight[-1]) == (pytest.approx(50), 1, params.added_weight)

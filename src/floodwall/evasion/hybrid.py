@@ -77,4 +77,7 @@ def harden(
         added += [rows(mined, "mined"), rows(hardest(swaps(), score), "swapped")]
         # The other side of the line gets its say too: benign rows that the evasions crowd out weigh more.
         weight *= 1 + score(train.columns) * ~train.attack
-    return so_far()
+    # A flood repeats a few records endlessly. Merged into one row each, they would be lost among the rest.
+    return so_far().with_columns(
+        pl.col("weight") * pl.when("attack").then((pl.col("count") / 2).clip(1, 200)).fill_null(1)
+    )
