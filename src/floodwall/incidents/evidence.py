@@ -88,7 +88,10 @@ class Row:
 
     @property
     def loud(self) -> bool:
+        """Whether it may count as a flood at all. Real connections also need the record model's word."""
         seen = self.features
+        if self.vector == Kind.ESTABLISHED and max(seen["record_flagged"], seen["known_bad"]) < 0.5:
+            return False
         return seen["flows"] >= FLOOD_FLOWS or seen["packets"] >= FLOOD_PACKETS or seen["known_bad"] >= 0.5
 
 
