@@ -22,6 +22,7 @@ stages:
     deps:
       - ${data.source}
       - ${code}/stages/ingest.py
+      - ${code}/operations/ingesting.py
       - ${code}/traffic
       - ${code}/incidents
     params: [data]
@@ -140,7 +141,7 @@ stages:
       - ${code}/stages/evaluate.py
       - ${code}/evaluation
       - ${code}/evasion
-      - ${code}/runtime/model.py
+      - ${code}/runtime
     params: [seed, detectors, threshold, evaluate]
     outs: [build/evaluated.json, reports/timings.json]
 

@@ -144,3 +144,8 @@ operations: # for `floodwall schedule`
   prefect_port: 4200 # of the local server, on loopback; unused if PREFECT_API_URL names a server
   webhook: null # a URL to post events to. FLOODWALL_WEBHOOK overrides it, and keeps its secret out of Git
   notify_on: [drift, gate_failed, run_failed, promoted]
+
+dask:
+  # A running scheduler, as in tcp://10.0.0.5:8786. Ingest and `floodwall score` then run on its workers;
+  # see docs/scale.md. null keeps all work on this machine.
+  scheduler: null

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from helpers import labelled
 
 from floodwall.detectors.shared import contract
 from floodwall.detectors.shared.exporting import export
+from floodwall.detectors.transformer import Transformer
 from floodwall.errors import InputError, RunError
 from floodwall.traffic.dataset import take
 from floodwall.traffic.schema import CORE
@@ -60,3 +62,22 @@ def test_unknown_detectors_and_settings_are_named():
         train("oracle")
     with pytest.raises(InputError, match=r"detectors.forest.tres: no such setting"):
         train("forest", tres=3)
+
+
+@pytest.mark.parametrize(("inputs", "rows"), [(1, 5), (7, 33), (24, 64)])
+def test_the_transformer_is_torchs_own_encoder_layer_in_value_and_gradient(inputs, rows):
+    torch.manual_seed(inputs)
+    ours, x = Transformer(inputs, 0), torch.randn(rows, inputs) * 3
+    for weights in ours.parameters():
+        weights.data += torch.randn_like(weights) * 0.1
+    stock = torch.nn.TransformerEncoderLayer(32, 4, 64, dropout=0, batch_first=True)
+    stock.self_attn.in_proj_weight, stock.self_attn.in_proj_bias = ours.project.weight, ours.project.bias
+    stock.self_attn.out_proj, stock.linear1, stock.linear2 = ours.merge, ours.feed[0], ours.feed[2]
+    stock.norm1, stock.norm2 = ours.first_norm, ours.second_norm
+
+    wanted = ours.head(stock(x.unsqueeze(2) * ours.slope + ours.offset)).T
+    gradients = torch.autograd.grad(wanted.square().mean(), list(ours.parameters()))
+    for training in (True, False):
+        torch.testing.assert_close(got := ours.train(training)(x), wanted, atol=1e-4, rtol=1e-4)
+        found = torch.autograd.grad(got.square().mean(), list(ours.parameters()))
+        torch.testing.assert_close(found, gradients, atol=1e-4, rtol=1e-3)

@@ -8,8 +8,6 @@ import pytest
 from helpers import as_cic, call, champion, floodwall, floodwall_json, new_workspace, read, set_params, simulated
 
 from floodwall.runtime.bundle import Bundle
-from floodwall.runtime.scorer import score_batch
-from floodwall.traffic.reader import read_records
 from floodwall.workspace import Workspace
 
 LOOSE = dict.fromkeys(("recall", "adv5_recall", "adv9_recall", "adaptive_recall", "family_recall"), 0)
@@ -158,9 +156,3 @@ def test_corrupt_bundles_are_named_passed_over_and_restored(workspace):
 
     Bundle(first.manifest | {"format": 2}, first.graphs).save(registry.folder(first.version))
     assert "bundle of format 2" in floodwall(workspace, "score", "any.csv", "-o", "out.csv", expect=2).stderr
-
-
-def test_repeated_records_get_the_scores_that_they_would_alone(trained, tmp_path):
-    simulated().sample(5000, with_replacement=True, seed=0).write_parquet(tmp_path / "flood.parquet")
-    bundle, batch = Workspace(trained).registry.champion(), next(read_records(tmp_path / "flood.parquet"))
-    assert score_batch(bundle, batch).tolist() == bundle.model.score(batch.columns).tolist()

@@ -16,6 +16,7 @@ from floodwall.traffic import delimited
 from floodwall.traffic.dataset import join
 from floodwall.traffic.intake import Tally
 from floodwall.traffic.labels import family_of
+from floodwall.traffic.pieces import spans_of
 from floodwall.traffic.reader import read_records
 from floodwall.traffic.schema import CORE, EXTRA
 
@@ -29,9 +30,9 @@ def lines(*parts):
     return ("\n".join(parts) + "\n").encode()
 
 
-def read(tmp_path, content):
+def read(tmp_path, content, in_spans=False):
     (path := tmp_path / "flows [1].csv").write_bytes(content)
-    batches = list(read_records(path))
+    batches = [batch for span in (spans_of(path) if in_spans else [None]) for batch in read_records(path, span=span)]
     return join([batch.columns for batch in batches]), pl.concat(batch.reason for batch in batches).to_list()
 
 
@@ -69,6 +70,21 @@ def test_files_as_people_save_them_give_the_clean_records(tmp_path, monkeypatch,
     columns, reasons = read(tmp_path, SAVED[form])
     assert reasons == [None] * len(ROWS)
     assert_clean(columns)
+
+
+@given(st.sampled_from(list(SAVED)), st.integers(600, 2500))
+def test_a_file_read_in_spans_gives_the_same_records(tmp_path, monkeypatch, form, chunk):
+    monkeypatch.setattr(delimited, "CHUNK_BYTES", chunk)
+    columns, reasons = read(tmp_path, SAVED[form], in_spans=True)
+    assert reasons == [None] * len(ROWS)
+    assert_clean(columns)
+    assert len(spans_of(tmp_path / "flows [1].csv")) > 1 or form in ("gzip", "extra column")
+
+
+@pytest.mark.parametrize("mark", [" ", "\u00a0", "\u202f", "'"])
+def test_digits_grouped_by_spaces_or_apostrophes_are_read(tmp_path, mark):
+    grouped = pl.Series("Flow Duration", [f"{int(value):,}".replace(",", mark) for value in CIC["Flow Duration"]])
+    assert_clean(read(tmp_path, CIC.with_columns(grouped).write_csv(separator=";").encode())[0])
 
 
 def test_parquet_arrow_and_zip(tmp_path):

@@ -6,9 +6,10 @@ from helpers import labelled
 from hypothesis import given
 from hypothesis import strategies as st
 
-from floodwall.traffic import dataset
+from floodwall.traffic import dataset, merging
+from floodwall.traffic.hashing import content_key
 from floodwall.traffic.identities import possible, repair
-from floodwall.traffic.normalise import content_key, normalise
+from floodwall.traffic.normalise import normalise
 from floodwall.traffic.schema import CORE
 
 
@@ -48,13 +49,13 @@ def test_repair_makes_any_row_possible_and_normalising_again_changes_nothing(see
 
 def spill(folder, rows):
     frame = pl.DataFrame(rows, schema=["key", "family", "count", "held_out"], orient="row").cast({"key": pl.UInt64})
-    frame.with_columns(source=pl.lit("s"), duration=pl.col("key")).write_parquet(folder / "rows.parquet")
-    return [folder / "rows.parquet"]
+    merging.spill(frame.with_columns(source=pl.lit("s"), duration=pl.col("key")).sort("key"), folder / "rows")
+    return [folder / "rows"]
 
 
 def test_duplicates_merge_by_majority_and_ties_are_set_aside(tmp_path):
     rows = [(1, "syn", 2), (1, "udp", 1), (1, "benign", 2), (2, "syn", 1), (2, "benign", 1), (3, "benign", 4)]
-    merged = dataset.merge(spill(tmp_path, [(*row, False) for row in rows]), 10)
+    merged = merging.merge(spill(tmp_path, [(*row, False) for row in rows]), 10)
     assert merged.records.select("key", "family", "count", "duration").rows() == [(1, "syn", 5, 1), (3, "benign", 4, 3)]
     assert (merged.tied, merged.outvoted) == (1, 2)
 
@@ -62,9 +63,9 @@ def test_duplicates_merge_by_majority_and_ties_are_set_aside(tmp_path):
 def test_the_sample_is_bounded_keeps_rare_families_and_ignores_partitions(tmp_path, monkeypatch):
     keys = np.random.default_rng(0).integers(0, 2**64, 1000, dtype=np.uint64).tolist()
     files = spill(tmp_path, [(key, "udp" if at >= 5 else "benign", 1, False) for at, key in enumerate(keys)])
-    whole = dataset.merge(files, 100)
-    monkeypatch.setattr(dataset, "PARTITION_ROWS", 70)
-    assert dataset.merge(files, 100).records.equals(whole.records)
+    whole = merging.merge(files, 100)
+    monkeypatch.setattr(merging, "PARTITION_ROWS", 70)
+    assert merging.merge(files, 100).records.equals(whole.records)
     assert set(whole.records["key"]) == {*keys[:5], *sorted(keys[5:])[:100]}
     assert whole.left_out.rows() == [("s", "udp", 895)]
 
@@ -80,7 +81,7 @@ def test_a_record_keeps_its_split_as_data_grows():
 
 def test_held_out_rows_are_the_test_unless_training_files_hold_them_too(tmp_path):
     files = spill(tmp_path, [(1, "syn", 1, True), (2, "syn", 1, True), (2, "syn", 1, False), (3, "syn", 1, False)])
-    assert dataset.split(dataset.merge(files, 10).records, 0.2, 0.2)["test"]["key"].to_list() == [1]
+    assert dataset.split(merging.merge(files, 10).records, 0.2, 0.2)["test"]["key"].to_list() == [1]
 
 
 def test_a_small_family_is_not_drowned():

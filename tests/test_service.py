@@ -18,6 +18,7 @@ import pytest
 from helpers import ROOT, as_cic, call, champion, copy_workspace, floodwall, floodwall_json, set_params, simulated
 from servers import serving, steady_load, wait_for
 
+from benchmarks import load
 from floodwall.api.access import admits
 from floodwall.monitoring.log import latest
 from floodwall.runtime.bundle import Bundle
@@ -87,10 +88,34 @@ def test_one_record_and_an_answer_in_arrow(client, expected):
     assert pl.read_ipc_stream(answer.content).equals(expected.select("score", "verdict", "reason"))
 
 
+def test_requests_that_arrive_together_each_get_their_own_answer(client, expected):
+    def body(at):
+        records = CIC.slice(at, at % 3 + 1).to_dicts()
+        records[0]["Flow Duration"] = {0: -1, 1: str(records[0]["Flow Duration"])}.get(
+            at % 7, records[0]["Flow Duration"]
+        )
+        return json.dumps({"records": records}).encode()
+
+    def check(at, status, content):
+        wanted = expected["score"].slice(at, at % 3 + 1).to_numpy().copy()
+        wanted[0] = wanted[0] if at % 7 else np.nan
+        answer = json.loads(content)
+        np.testing.assert_array_equal(np.array(answer["scores"], np.float32), wanted)
+        assert [fault["row"] for fault in answer["invalid"]] == [0] * (at % 7 == 0)
+
+    assert (
+        load.drive(
+            client.base_url.port, [load.post("/v1/score", body(at)) for at in range(200)], 1.5, 24, check
+        ).requests
+        > 50
+    )
+
+
 @pytest.mark.parametrize("bad", [None, "soon", "64,000", -1, float("nan"), 10**400, [1], {"a": 1}, True])
 def test_one_bad_record_is_marked_and_the_rest_are_scored(client, expected, bad):
     records = CIC.head(3).to_dicts()
     records[1]["Flow Duration"] = bad
+    assert post(client, json.dumps({"records": records})).json()["verdicts"][1] == "invalid"
     answer = post(client, json.dumps({"records": [*records, 7]})).json()
     assert answer["verdicts"] == [expected["verdict"][0], "invalid", expected["verdict"][2], "invalid"]
     assert answer["scores"][1] is None

@@ -214,6 +214,10 @@ class OperationsParams(Strict):
     notify_on: list[Literal["drift", "gate_failed", "run_failed", "promoted"]]
 
 
+class DaskParams(Strict):
+    scheduler: Annotated[str, Field(min_length=1)] | None = None
+
+
 class Params(Strict):
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     data: DataParams
@@ -235,3 +239,4 @@ class Params(Strict):
     serve: ServeParams
     drift: DriftParams
     operations: OperationsParams
+    dask: DaskParams = DaskParams()

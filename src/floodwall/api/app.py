@@ -1,12 +1,11 @@
-"""Routing, access and admission. Only health checks and metrics reach the application underneath."""
+"""Routing and access. Only health checks and metrics reach the application underneath."""
 
 import asyncio
-import io
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 from pydantic_core import to_json
@@ -14,55 +13,24 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from floodwall.api.access import TOKEN, admits
+from floodwall.api.admission import Door, RefusalError
+from floodwall.api.bodies import ARROW_STREAM, JSON, as_arrow, as_json, tables_in
 from floodwall.api.champion import Follower
-from floodwall.api.limits import Allowance
+from floodwall.api.gathering import Gatherer
 from floodwall.api.metrics import Metrics
 from floodwall.api.openapi import document
-from floodwall.api.scoring import ARROW_STREAM, JSON, score_body
 from floodwall.errors import InputError, TooLargeError
 from floodwall.monitoring.log import TrafficLog
-from floodwall.runtime.scorer import verdict_codes
-from floodwall.traffic.containers import GZIP
+from floodwall.runtime.bundle import Bundle
+from floodwall.runtime.scorer import Judged, judge
+from floodwall.traffic.containers import PACKED
+from floodwall.traffic.reader import to_batch
+from floodwall.traffic.table import Table
 from floodwall.workspace import Workspace
 
 HEALTH = ("/livez", "/readyz", "/healthz")
-INLINE_BYTES, LARGE_BYTES = 1 << 15, 16 << 20
-PACKING = 32  # how much larger a gzipped body is taken to be
-STALL_SECONDS = 30
+INLINE_BYTES = 1 << 15  # for less, a thread would cost more than the work
 POLL_SECONDS = 0.5
-
-# Formats are told by their first bytes; the media type only has to be one that could hold records.
-_MEDIA = (
-    b"json",
-    b"csv",
-    b"text/plain",
-    b"tab-separated",
-    b"parquet",
-    b"arrow",
-    b"octet-stream",
-    b"zip",
-    b"urlencoded",
-)
-
-
-class RefusalError(Exception):
-    def __init__(self, status: int, message: str, **headers: str) -> None:
-        self.response = Response(to_json({"error": message}), status, headers, JSON)
-
-
-class Slots:
-    def __init__(self, count: int, kind: str) -> None:
-        self._free, self._kind = count, kind
-
-    @contextmanager
-    def taken(self) -> Iterator[None]:
-        if not self._free:
-            raise RefusalError(429, f"Too many {self._kind} are in flight. Try again.", **{"Retry-After": "1"})
-        self._free -= 1
-        try:
-            yield
-        finally:
-            self._free += 1
 
 
 class Api:
@@ -73,8 +41,7 @@ class Api:
         self._metrics = Metrics()
         self._champion = Follower(workspace.registry, self._metrics.switched)
         self._log = TrafficLog(traffic or Path(), limits.log_mb << 20 if traffic else 0, workspace.params.data.labels)
-        self._requests = Slots(limits.max_requests, "requests")
-        self._large = Slots(limits.max_large_requests, "large requests")
+        self._door, self._together = Door(limits), Gatherer(self._judge)
         for chore in (self._champion.refresh, self._log.flush):
             threading.Thread(target=self._repeat, args=[chore], daemon=True).start()
 
@@ -118,46 +85,25 @@ class Api:
             return Response(to_json(document(self._champion.bundle, self._limits, bool(self._token))), media_type=JSON)
         raise RefusalError(404, "There is no such path. /openapi.json lists them.")
 
-    async def _body(self, declared: int, receive: Receive, held: ExitStack) -> bytes:
-        """Read the body. A large one also takes one of the slots for those."""
-        body, large, more, allowance = io.BytesIO(), False, True, Allowance(self._limits)
-        while True:
-            allowance.check(size := max(declared, body.tell()))
-            if not large and size > LARGE_BYTES:
-                large = True
-                held.enter_context(self._large.taken())
-            if not more:
-                return body.getvalue()
-            try:
-                async with asyncio.timeout(STALL_SECONDS):
-                    message = await receive()
-            except TimeoutError:
-                raise RefusalError(408, "The body stopped arriving.", Connection="close") from None
-            if message["type"] == "http.disconnect":
-                raise RefusalError(400, "The client left before its body was whole.")
-            body.write(message.get("body", b""))
-            more = message.get("more_body", False)
+    def _judge(self, table: Table, bundle: Bundle) -> Judged:
+        batch = to_batch(table, bundle.extra)
+        judged = judge(bundle, batch, parallel=False)  # the other cores have their own workers
+        self._log.offer(batch)
+        return judged
 
     async def _score(self, headers: dict[bytes, bytes], receive: Receive) -> Response:
-        media = headers.get(b"content-type", b"text/csv").lower()
-        if not any(kind in media for kind in _MEDIA):
-            raise RefusalError(415, "Content-Type must name JSON, CSV, Parquet or Arrow.")
-        if headers.get(b"content-encoding", b"gzip").lower() not in (b"gzip", b"identity"):
-            raise RefusalError(415, "Content-Encoding must be gzip, or absent.")
+        is_json = b"json" in headers.get(b"content-type", b"").lower()
+        wanted = ARROW_STREAM if b"arrow" in headers.get(b"accept", b"") else JSON
+        with ExitStack() as held:
+            body, bundle = await self._door.admit(headers, receive, held), self._champion.bundle
+            tables = tables_in(body, is_json, bundle, self._limits)
 
-        with self._requests.taken(), ExitStack() as held:
-            body = await self._body(int(headers.get(b"content-length", 0)), receive, held)
-            wanted = ARROW_STREAM if b"arrow" in headers.get(b"accept", b"") else JSON
-            packed = body.startswith((GZIP, b"PK"))
-            if packed and LARGE_BYTES / PACKING < len(body) <= LARGE_BYTES:
-                held.enter_context(self._large.taken())
-            if len(body) <= INLINE_BYTES and b"json" in media and not packed:
-                return self._answer(body, True, wanted)  # a thread would cost more than the work
-            return await asyncio.get_running_loop().run_in_executor(None, self._answer, body, b"json" in media, wanted)
+            def answer(parts: Iterable[Judged]) -> Response:
+                judged = Judged.joined(list(parts))
+                self._metrics.scored(judged.codes)
+                content = (as_json if wanted == JSON else as_arrow)(judged, bundle)
+                return Response(content, headers={"Floodwall-Model": bundle.version}, media_type=wanted)
 
-    def _answer(self, body: bytes, is_json: bool, wanted: str) -> Response:
-        bundle = self._champion.bundle
-        scored = score_body(body, is_json, bundle, self._limits, self._log.offer)
-        self._metrics.scored(verdict_codes(bundle, scored.scores))
-        content = scored.as_json() if wanted == JSON else scored.as_arrow()
-        return Response(content, headers={"Floodwall-Model": bundle.version}, media_type=wanted)
+            if is_json and len(body) <= INLINE_BYTES and not body.startswith(PACKED):
+                return answer([await self._together(table, bundle) for table in tables])
+            return await asyncio.to_thread(answer, (self._judge(table, bundle) for table in tables))

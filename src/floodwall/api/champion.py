@@ -15,6 +15,7 @@ class Follower:
         self._registry, self._switched = registry, switched
         self._complaint = ""
         self.bundle = registry.newest_whole() or registry.champion()  # the second says what is wrong
+        self.bundle.model.warm()
         self._announce(None)
 
     def _announce(self, old: Bundle | None) -> None:
@@ -26,7 +27,7 @@ class Follower:
         try:
             if self._registry.current() != self.bundle.version:
                 fresh = self._registry.champion()
-                fresh.model  # noqa: B018 - built here, and not by the next request
+                fresh.model.warm()  # here, and not in the next request
                 old, self.bundle = self.bundle, fresh
                 self._announce(old)
             self._complaint = ""

@@ -7,7 +7,7 @@ import numpy as np
 
 from floodwall.errors import InputError, TooLargeError
 from floodwall.params import ServeParams
-from floodwall.traffic.containers import ARROW
+from floodwall.traffic.containers import ARROW, PARQUET
 
 _ARROW_CODECS = (0xFD2FB528, 0x184D2204)  # how Zstandard and LZ4 frames begin
 
@@ -58,7 +58,7 @@ class Allowance:
             self.size += len(chunk)
             self.check(self.size)
         stream.seek(0)
-        if magic.startswith(b"PAR1"):
+        if magic.startswith(PARQUET):
             rows, size = _parquet_extent(stream)
             self.check(size, self.rows + rows)
         elif magic.startswith(ARROW):

@@ -19,13 +19,15 @@ def meter(source: Source, output: Output) -> None:
 
     Example: floodwall meter edge.pcap -o edge.parquet
     """
+    from floodwall.parallel import on_threads
     from floodwall.progress import say, track
     from floodwall.runtime.output import write_frames
     from floodwall.traffic.flows import records_of
     from floodwall.traffic.metering import opened
 
     with opened(source) as (capture, table):
-        write_frames(map(records_of, table.run(track(capture, "Metering", "chunk"))), output, source)
+        flows = table.run(track(capture, "Metering", "chunk"))
+        write_frames(on_threads(records_of, flows), output, source)
     say(f"{capture.packets:,} packets gave {table.next_number - 1:,} records. Wrote {output}.")
 
 

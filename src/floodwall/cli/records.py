@@ -1,8 +1,6 @@
 """Commands that read a file of records."""
 
 import json
-from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -48,27 +46,12 @@ def score(file: Annotated[Path, typer.Argument(metavar="INPUT")], output: Output
 
     Example: floodwall score monday.csv -o verdicts.csv
     """
-    import polars as pl
+    from floodwall.operations.scoring import score_file
+    from floodwall.progress import say
+    from floodwall.runtime.scorer import VERDICTS
 
-    from floodwall.progress import say, track
-    from floodwall.runtime.output import write_frames
-    from floodwall.runtime.scorer import VERDICTS, families, score_batch, verdicts
-    from floodwall.traffic.reader import read_records
-    from floodwall.traffic.schema import CONTEXT
-
-    bundle = Workspace.find().registry.champion()
-    counts: Counter[str] = Counter()
-
-    def scored() -> Iterator[pl.DataFrame]:
-        context = [name for name in CONTEXT if name not in ("label", "handshake")]
-        for batch in track(read_records(file, bundle.extra, context), "Scoring", "batch"):
-            scores = score_batch(bundle, batch)
-            frame = verdicts(bundle, scores, batch.reason, families(bundle, batch.columns, scores)).hstack(
-                batch.context
-            )
-            yield frame.with_row_index("row", counts.total())
-            counts.update(dict(frame["verdict"].value_counts().rows()))
-
-    write_frames(scored(), output, file)
+    workspace = Workspace.find()
+    bundle = workspace.registry.champion()
+    counts = score_file(workspace, bundle, file, output)
     found = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS)
     say(f"{found}, by model {bundle.version}{' (trained on simulated data)' * bundle.simulated}. Wrote {output}.")

@@ -15,7 +15,7 @@ from floodwall.simulation.arrivals import markov_modulated, poisson
 from floodwall.simulation.routers import Filter, through
 from floodwall.simulation.scenarios import HOST, Stage
 from floodwall.simulation.talk import EPOCH
-from floodwall.traffic.normalise import mix
+from floodwall.traffic.hashing import mix
 from floodwall.traffic.packets import V4, in_time_order
 from floodwall.traffic.schema import Array
 

@@ -30,6 +30,7 @@ def _seconds(work: Callable[[], object], times: int) -> Array:
 def speed(model: Model, rows: Labelled) -> dict[str, float]:
     """On one core, from normalised columns to scores."""
     one, many = take(rows.columns, slice(1)), take(rows.columns, np.arange(SAMPLE) % len(rows))
+    model.warm()
     latency = _seconds(lambda: model.score(one), 200)
     return {
         "latency_p50_us": float(np.median(latency) * 1e6),

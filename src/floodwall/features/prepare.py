@@ -33,11 +33,15 @@ class Preparation:
         return x if self.projection is None else x @ self.projection
 
     def to_onnx(self) -> onnx.ModelProto:
-        steps, constants = ["t0 = Identity(x)"], {"shift": self.shift, "factor": self.factor}
+        steps, constants = ["t0 = Identity(x)"], dict[str, Array]()
         if self.log:
             steps = ["a = Abs(x)", "b = Add(a, one)", "c = Log(b)", "s = Sign(x)", "t0 = Mul(s, c)"]
             constants["one"] = np.ones(1, np.float32)
-        steps += ["t1 = Sub(t0, shift)", "t2 = Mul(t1, factor)"]
+        if self.shift.any() or (self.factor != 1).any():
+            steps += ["t1 = Sub(t0, shift)", "t2 = Mul(t1, factor)"]
+            constants |= {"shift": self.shift, "factor": self.factor}
+        else:
+            steps.append("t2 = Identity(t0)")
         if self.projection is not None:
             constants["projection"] = self.projection
         steps.append("y = Identity(t2)" if self.projection is None else "y = MatMul(t2, projection)")

@@ -9,8 +9,8 @@ import numpy as np
 
 from floodwall.incidents.vectors import Kind, kind_of, vectors_of
 from floodwall.incidents.windows import TICK, Window
+from floodwall.traffic.hashing import mix
 from floodwall.traffic.networks import Networks
-from floodwall.traffic.normalise import mix
 from floodwall.traffic.packets import V4, address_text, is_v4
 from floodwall.traffic.schema import Array, Columns
 
@@ -87,16 +87,23 @@ class Row:
     baseline: float  # flows a second
 
     @property
-    def loud(self) -> bool:
-        """Whether it may count as a flood at all. Real connections also need the record model's word."""
+    def could_be_flood(self) -> bool:
+        """Too slow a row is never one. Real connections also need the record model's word."""
         seen = self.features
         if self.vector == Kind.ESTABLISHED and max(seen["record_flagged"], seen["known_bad"]) < 0.5:
             return False
         return seen["flows"] >= FLOOD_FLOWS or seen["packets"] >= FLOOD_PACKETS or seen["known_bad"] >= 0.5
 
 
+def _counts(values: Array) -> Array:
+    """Of each distinct value. On a few values, `np.unique` takes several times as long."""
+    values = np.sort(values)
+    edges = np.concatenate(([True], values[1:] != values[:-1], [True])).nonzero()[0]
+    return edges[1:] - edges[:-1]
+
+
 def _entropy(values: Array) -> float:
-    shares = np.unique(values, return_counts=True)[1] / len(values)
+    shares = _counts(values) / len(values)
     return float(-(shares * np.log2(shares)).sum())
 
 
@@ -159,9 +166,9 @@ class Observer:
             for group in _busy_groups(targets[counted] + vectors[counted].astype(np.uint64), window.packets[counted]):
                 members = counted[group]
                 if is_prefix:  # a host that has a large part of it is a target itself
-                    _, host, sizes = np.unique(lo[members], return_inverse=True, return_counts=True)
-                    if (sizes <= len(members) / 4).sum() < MIN_HOSTS:
+                    if (_counts(lo[members]) <= len(members) / 4).sum() < MIN_HOSTS:
                         continue
+                    _, host, sizes = np.unique(lo[members], return_inverse=True, return_counts=True)
                     members = members[sizes[host] <= len(members) / 4]
                 key = targets[members[0]]
                 total, finished = (
@@ -173,7 +180,7 @@ class Observer:
         """Prefixes come before hosts."""
         self._since = window.start if self._since is None else self._since
         age, a_second = window.start - self._since, window.scale * 1e6 / TICK
-        vectors, rows = vectors_of(window.flows), []
+        vectors, rows, all_packets = vectors_of(window.flows), [], window.packets.sum()
         for target, members, total, established in self._groups(window, vectors):
             vector = int(vectors[members[0]])
             kind, flows = kind_of(vector), len(members) * a_second
@@ -181,7 +188,8 @@ class Observer:
                 continue  # its handshakes may only have been cut off with the input
             sample = members[:: len(members) // SAMPLE + 1]
             hi, lo = window.flows["src_hi"][sample], window.flows["src_lo"][sample]
-            sources, prefixes = (len(np.unique_counts(mix(hi) ^ part).counts) for part in (lo, _prefix_lo(hi, lo)))
+            upper = mix(hi)
+            sources, prefixes = (len(_counts(upper ^ part)) for part in (lo, _prefix_lo(hi, lo)))
             packets, size = window.packets[members].sum(), window.size[members].sum()
             baseline = self._faded((target, vector), window.start) / -math.expm1(-age / MEMORY) if age else 0.0
             features = {
@@ -198,7 +206,7 @@ class Observer:
                 "mean_size": size / packets,
                 "size_entropy": _entropy(window.size[sample] // window.packets[sample]),
                 "share": len(members) / total,
-                "packet_share": packets / window.packets.sum(),
+                "packet_share": packets / all_packets,
                 "over_established": window.new[members].sum() / (established + MIN_FLOWS),
                 "over_baseline": flows / (baseline + MIN_FLOWS) if age >= 2 * TICK else -1,
                 "record_flagged": 0,

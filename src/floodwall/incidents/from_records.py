@@ -1,22 +1,24 @@
 """Windows from a file of finished records, which are in no useful order and carry no TCP flags."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import IO
 
 import numpy as np
 
 from floodwall.errors import InputError
+from floodwall.incidents.evidence import MIN_FLOWS, MIN_PACKETS
 from floodwall.incidents.windows import GRACE, MAX_PACKETS, TICK, Step, Window
 from floodwall.progress import say
 from floodwall.traffic.context import Clock, addresses, require
 from floodwall.traffic.flows import COMPLETE, HALF_OPEN, MIDSTREAM, SCRAP, UNSOLICITED
-from floodwall.traffic.normalise import mix
+from floodwall.traffic.hashing import among, mix
 from floodwall.traffic.packets import ACK, ENDPOINTS, SYN
 from floodwall.traffic.reader import Batch
 from floodwall.traffic.schema import CORE, TCP, UDP, Array, Columns
 
+CHUNK_ROWS, MAPPED_ROWS = 100_000, 2_000_000
+UNUSABLE = 2**62  # as a time, which sorts last
 HEADERS = 40  # bytes a packet, which records leave out of their lengths
 
 # As much of the meter's flow as the incident code reads, and the record itself.
@@ -64,17 +66,57 @@ def _conversation(flows: Array) -> Array:
     return sum(mix(mix(flows[f"{end}_lo"]) ^ flows[f"{end}_port"]) for end in ("src", "dst"))  # type: ignore[return-value]
 
 
-@dataclass(frozen=True)
 class Recorded:
-    """A file's records, kept on disk."""
+    """A file's records, kept on disk. Memory holds a few numbers for each."""
 
-    flows: Array
+    def __init__(self, batches: Iterable[Batch], clock: Clock, name: str, spill: IO[bytes]) -> None:
+        self._spill, spoke, starts, sent = spill, [], [], []
+        self._grain = 60_000_000  # of the file's times
+        for batch in batches:
+            flows = _as_flows(batch, clock)
+            spoke.append(np.unique(_conversation(flows)[flows["guessed"] & flows["len_max"].any(axis=1)]))
+            starts.append(np.where(flows["usable"], flows["start"], UNUSABLE))
+            sent.append(flows["packets"][:, 0].copy())
+            self._grain = int(np.gcd.reduce(flows["start"][flows["usable"]], initial=self._grain))
+            flows.tofile(spill)
+        spill.flush()
+        self._talked, self._starts = np.sort(np.concatenate(spoke)), np.concatenate(starts)
+        self._sent = np.concatenate(sent)
+        rows, self._usable = len(self._starts), int((usable := self._starts != UNUSABLE).sum())
+        if self._usable <= rows / 2:
+            raise InputError(
+                f"{name}: only {self._usable:,} of {rows:,} rows are whole and have addresses and a time. "
+                "`floodwall inspect` names the faults."
+            )
+        if self._usable < rows:
+            say(f"{name}: {rows - self._usable:,} rows are broken or lack an address or a time, and were left out.")
+        if self._grain > TICK:
+            say(f"{name} gives times only to {self._grain / 1e6:g} s, so rates are averages over that.")
+            self._starts += np.random.default_rng(0).integers(self._grain, size=rows) * usable
+
+    def _read(self, rows: Array) -> Array:
+        # A part of the file is mapped at a time, or all of it would end up counting as this process's memory.
+        flows, parts = np.empty(len(rows), RECORD), rows // MAPPED_ROWS
+        for part in np.unique(parts):
+            mapped = np.asarray(np.memmap(self._spill, whole := f"V{RECORD.itemsize}", "r"))
+            flows.view(whole)[parts == part] = mapped.take(rows[parts == part])  # far quicker than field by field
+        moved = (self._starts[rows] - flows["start"]) * flows["usable"]
+        flows["start"] += moved
+        flows["end"] += moved
+        # An empty flow between ends that also exchanged data is a scrap of their closing handshake.
+        empty = np.flatnonzero(flows["guessed"] & (flows["later_flags"] == 0))
+        flows["later_flags"][empty[among(_conversation(flows)[empty], self._talked)]] = ACK
+        return flows
 
     def chunks(self) -> Iterator[Array]:
-        return (self.flows[at : at + MAX_PACKETS] for at in range(0, len(self.flows), MAX_PACKETS))
+        """In the file's own order."""
+        rows = len(self._starts)
+        return (self._read(np.arange(at, min(at + CHUNK_ROWS, rows))) for at in range(0, rows, CHUNK_ROWS))
 
-    def _window(self, start: int, rows: Array) -> Window:
-        flows = self.flows.take(rows[:: len(rows) // MAX_PACKETS + 1])
+    def _window(self, start: int, rows: Array) -> Window | None:
+        if len(rows) < MIN_FLOWS and self._sent[rows].sum() < MIN_PACKETS:
+            return None
+        flows = self._read(rows[:: len(rows) // MAX_PACKETS + 1])
         # A long flow's packets are spread over its life; only the first window's part is counted.
         part = TICK / np.maximum(flows["end"] - flows["start"], TICK)
         packets = np.maximum(flows["packets"][:, 0] * part, 1)
@@ -83,55 +125,14 @@ class Recorded:
         def core(picked: Array) -> Columns:
             return dict(zip(CORE, flows["core"][picked].T, strict=True))
 
-        return Window(
-            start, start + TICK + GRACE, flows, np.ones(len(flows), bool), packets, size, core, len(rows) / len(flows)
-        )
+        new = np.ones(len(flows), bool)
+        return Window(start, start + TICK + GRACE, flows, new, packets, size, core, len(rows) / len(flows))
 
     def steps(self) -> Iterator[Step]:
-        rows = np.flatnonzero(self.flows["usable"])
-        times = self.flows["start"][rows]
-        rows, times = rows[order := np.argsort(times, kind="stable")], times[order]
-        edges = np.flatnonzero(np.diff((times - times[0]) // TICK, prepend=-1, append=-1))
-        for first, end in pairwise(edges.tolist()):
-            start = int(times[first] - (times[first] - times[0]) % TICK)
-            busy = end - first >= 10 or self.flows["packets"][rows[first:end], 0].sum() >= 500
-            yield Step(start + TICK + GRACE, self._window(start, rows[first:end]) if busy else None)
+        rows = np.argsort(self._starts, kind="stable")[: self._usable]
+        times = self._starts[rows]
+        ticks = (times - times[0]) // TICK
+        for first, end in pairwise([0, *np.flatnonzero(ticks[1:] != ticks[:-1]) + 1, len(rows)]):
+            start = int(times[0] + ticks[first] * TICK)
+            yield Step(start + TICK + GRACE, self._window(start, rows[first:end]))
         yield Step(int(times[-1]) + TICK + GRACE, paused=True)
-
-
-def load_records(batches: Iterable[Batch], clock: Clock, name: str) -> Recorded:
-    spoke, grain, usable = [np.empty(0, np.uint64)], 60_000_000, 0
-    with tempfile.TemporaryFile() as spill:
-        for batch in batches:
-            flows = _as_flows(batch, clock)
-            spoke.append(np.unique(_conversation(flows[flows["guessed"] & flows["len_max"].any(axis=1)])))
-            grain = int(np.gcd.reduce(flows["start"][flows["usable"]], initial=grain))
-            usable += int(flows["usable"].sum())
-            flows.tofile(spill)
-        if usable <= (rows := spill.tell() // RECORD.itemsize) / 2:
-            raise InputError(
-                f"{name}: only {usable:,} of {rows:,} rows are whole and have addresses and a time. "
-                "`floodwall inspect` names the faults."
-            )
-        spill.flush()
-        recorded = Recorded(np.memmap(spill, RECORD, "r+"))
-    if usable < len(recorded.flows):
-        say(
-            f"{name}: {len(recorded.flows) - usable:,} rows are broken or lack an address or a time, and were left out."
-        )
-    if grain > TICK:
-        say(f"{name} gives times only to {grain / 1e6:g} s, so rates are averages over that.")
-
-    talked, rng = np.unique(np.concatenate(spoke)), np.random.default_rng(0)
-    for flows in recorded.chunks():
-        # An empty flow between ends that also exchanged data is a scrap of their closing handshake.
-        if len(talked):
-            keys = _conversation(flows)
-            flows["later_flags"][
-                flows["guessed"] & (talked.take(np.searchsorted(talked, keys), mode="clip") == keys)
-            ] = ACK
-        if grain > TICK:
-            offset = rng.integers(grain, size=len(flows))
-            flows["start"] += offset
-            flows["end"] += offset
-    return recorded

@@ -84,7 +84,7 @@ class Tracker:
         opened = []
         for row, score in zip(rows, scores.tolist(), strict=True):
             incident = self._covering(row)
-            if score > THRESHOLD and row.loud:
+            if score > THRESHOLD and row.could_be_flood:
                 if not incident:
                     incident = self._open[row.target] = Incident(row.target, window.start, window.start, row)
                     opened.append(incident)

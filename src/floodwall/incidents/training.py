@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from floodwall.incidents.evidence import FEATURES, FLOOD_FLOWS, FLOOD_PACKETS, Observer, no_opinion
-from floodwall.incidents.windows import Step, Windows
+from floodwall.incidents.windows import Step, Windows, steps_over
 from floodwall.progress import track
 from floodwall.simulation.scenarios import ATTACKS, BENIGN, scenario
 from floodwall.traffic.captures import Capture
+from floodwall.traffic.hashing import among, mix
 from floodwall.traffic.labels import BENIGN as BENIGN_LABEL
 from floodwall.traffic.labels import OTHER, UNLABELLED, family_of
 from floodwall.traffic.meter import Meter
-from floodwall.traffic.normalise import mix
 from floodwall.traffic.rules import Rules
 from floodwall.traffic.schema import Array
 
@@ -44,8 +44,8 @@ def _ends(rows: Array) -> Array:
     return mix(mix(rows["src_lo"]) ^ rows["dst_lo"]) ^ rows["src_port"]
 
 
-def _is_among(known: Array, flows: Array) -> Array:
-    return known.take(np.searchsorted(known, ends := _ends(flows)), mode="clip") == ends
+def _is_of(known: Array, flows: Array) -> Array:
+    return among(_ends(flows), known)
 
 
 def simulated_rows(each: int, seed: int) -> pl.DataFrame:
@@ -53,9 +53,9 @@ def simulated_rows(each: int, seed: int) -> pl.DataFrame:
     rng, parts = np.random.default_rng([seed, 0]), []
     for name in track([*ATTACKS, *BENIGN, *BENIGN] * each, "Simulating scenarios", "scenario"):
         played = scenario(name, rng)
-        is_attack = partial(_is_among, np.sort(np.append(_ends(played.attack), np.uint64(0))))
+        is_attack = partial(_is_of, np.sort(_ends(played.attack)))
         for packets in (played.packets, played.inbound().packets):
-            parts.append(rows_from(Windows(Meter(max(len(packets), 1))).run([packets]), is_attack))
+            parts.append(rows_from(steps_over(packets), is_attack))
     return pl.concat(parts)
 
 

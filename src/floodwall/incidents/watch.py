@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from floodwall.incidents.evidence import NO_LISTS, Lists, Observer, as_columns, no_opinion
 from floodwall.incidents.tracker import Event, Tracker
-from floodwall.incidents.windows import GRACE, TICK, Step, Windows
+from floodwall.incidents.windows import GRACE, TICK, Step, steps_over
 from floodwall.runtime.bundle import Bundle
-from floodwall.traffic.meter import Meter
-from floodwall.traffic.schema import Array
+from floodwall.traffic.schema import Array, Columns
 
 
 @dataclass(frozen=True)
@@ -22,9 +21,11 @@ class Watch:
     def __init__(self, bundle: Bundle, hold_seconds: float, lists: Lists = NO_LISTS) -> None:
         self._victim = bundle.victim_model
         self.tracker = Tracker(lists, hold_seconds)
-        self._observer = Observer(lambda core: bundle.model.score(core) > bundle.threshold, lists)
-        if not bundle.manifest["victim"]["uses_record_model"]:
-            self._observer = Observer(no_opinion, lists)
+
+        def flagged(core: Columns) -> Array:
+            return bundle.model.score(core) > bundle.threshold
+
+        self._observer = Observer(flagged if bundle.manifest["victim"]["uses_record_model"] else no_opinion, lists)
 
     def events(self, step: Step) -> Iterator[Event]:
         if (window := step.window) and (rows := self._observer.rows(window)):
@@ -53,4 +54,4 @@ class Watch:
 
     def over(self, packets: Array, verdicts: bool = False) -> Iterator[Event | Verdicts]:
         """`run`, for packets that are already in memory."""
-        return self.run(Windows(Meter(max(len(packets), 1))).run([packets]), verdicts)
+        return self.run(steps_over(packets), verdicts)

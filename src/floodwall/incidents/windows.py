@@ -138,3 +138,8 @@ class Windows:
         yield Step(self._clock, paused=True)
         for finished in self._meter.drain():
             yield Step(self._clock, finished=finished)
+
+
+def steps_over(packets: Array) -> Iterator[Step]:
+    """For packets that are already in memory."""
+    return Windows(Meter(max(len(packets), 1))).run([packets])

@@ -6,7 +6,7 @@ import polars as pl
 from floodwall.traffic.dataset import join, take
 from floodwall.traffic.labels import BENIGN, OTHER, UNLABELLED, family_of
 from floodwall.traffic.reader import Batch
-from floodwall.traffic.schema import Columns
+from floodwall.traffic.schema import Array, Columns
 
 _CLASSES = {BENIGN: 0, OTHER: -1, UNLABELLED: -1, None: -1}  # any attack family is 1
 
@@ -19,19 +19,22 @@ class Reservoir:
         self._parts: list[Columns] = []
         self._held, self._bar = 0, 1.0
 
+    def _classes(self, batch: Batch, chosen: Array) -> Array:
+        if "label" not in batch.table.columns:
+            return np.full(len(chosen), _CLASSES[UNLABELLED], np.int8)
+        labels = [str(label or "")[:100] for label in batch.table.text("label").gather(chosen).to_list()]
+        classes = {label: _CLASSES.get(family_of(label, self._own_labels), 1) for label in set(labels)}
+        return np.array([classes[label] for label in labels], np.int8)
+
     def offer(self, batch: Batch) -> None:
         tickets = self._rng.random(len(batch))
-        if not len(chosen := np.flatnonzero(tickets < self._bar)):
+        if not len(chosen := (tickets < self._bar).nonzero()[0]):
             return
         if len(chosen) > self._rows:
             chosen = np.sort(np.argpartition(tickets, self._rows)[: self._rows])
         part = batch.columns | {"ticket": tickets, "usable": batch.usable}
         part = part if len(chosen) == len(batch) else take(part, chosen)
-        labels = batch.table.text("label").gather(chosen).to_list() if "label" in batch.table.columns else [None]
-        classes = {
-            label: _CLASSES.get(family_of(label and str(label)[:100], self._own_labels), 1) for label in set(labels)
-        }
-        part["attack"] = np.resize(np.array([classes[label] for label in labels], np.int8), len(chosen))
+        part["attack"] = self._classes(batch, chosen)
 
         if self._parts and part.keys() != self._parts[0].keys():  # a new champion reads other columns
             self._parts, self._held, self._bar = [], 0, 1.0

@@ -1,17 +1,19 @@
 """One run of `floodwall detect`: a capture, a pipe or a record file in; events and verdicts out."""
 
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from floodwall.incidents.evidence import Lists
-from floodwall.incidents.from_records import load_records
+from floodwall.incidents.from_records import Recorded
 from floodwall.incidents.live import with_silences
 from floodwall.incidents.tracker import Event
 from floodwall.incidents.watch import Verdicts, Watch
 from floodwall.incidents.windows import Windows
+from floodwall.parallel import read_ahead
+from floodwall.progress import track
 from floodwall.runtime.bundle import Bundle
 from floodwall.runtime.output import write_frames
 from floodwall.runtime.scorer import check_meter
@@ -35,25 +37,30 @@ def _verdict_frame(verdicts: Verdicts) -> pl.DataFrame:
     return judged.with_columns(pl.col("verdict").fill_null("invalid"))
 
 
-def _from_records(path: Path, watch: Watch, bundle: Bundle, dates: DateOrder | None) -> Iterator[Event | Verdicts]:
+def _from_records(
+    path: Path, watch: Watch, bundle: Bundle, dates: DateOrder | None, verdicts: bool
+) -> Iterator[Event | Verdicts]:
     def batches() -> Iterator[Batch]:
-        for batch in read_records(path):
+        for batch in track(read_ahead(read_records(path)), "Reading", "batch"):
             check_meter(bundle, batch)
             yield batch
 
-    recorded = load_records(
-        batches(), Clock(dates, "Say which with --dates day-first or --dates month-first."), str(path)
-    )
-    for step in recorded.steps():
-        yield from watch.events(step)
-    for flows in recorded.chunks():  # in the file's own order
-        reasons, flows["start"] = watch.tracker.drop_reasons(flows), flows["written"]
-        yield Verdicts(np.asarray(flows), reasons)
+    with tempfile.TemporaryFile() as spill:
+        clock = Clock(dates, "Say which with --dates day-first or --dates month-first.")
+        recorded = Recorded(batches(), clock, str(path), spill)
+        for step in track(read_ahead(recorded.steps()), "Watching", "window"):
+            yield from watch.events(step)
+        for flows in recorded.chunks() if verdicts else ():
+            reasons, flows["start"] = watch.tracker.drop_reasons(flows), flows["written"]
+            yield Verdicts(flows, reasons)
 
 
 def _from_packets(path: Path, watch: Watch, verdicts: bool) -> Iterator[Event | Verdicts]:
     with opened(path) as (capture, meter):
-        yield from watch.run(Windows(meter).run(with_silences(capture) if path == STDIN else capture), verdicts)
+        if path == STDIN:
+            yield from watch.run(Windows(meter).run(with_silences(capture)), verdicts)
+        else:
+            yield from watch.run(read_ahead(Windows(meter).run(track(capture, "Watching", "chunk"))), verdicts)
 
 
 def detect(
@@ -71,7 +78,9 @@ def detect(
     def frames() -> Iterator[pl.DataFrame]:
         rows, packets = 0, path == STDIN or is_capture(path)
         for found in (
-            _from_packets(path, watch, bool(records)) if packets else _from_records(path, watch, bundle, dates)
+            _from_packets(path, watch, bool(records))
+            if packets
+            else _from_records(path, watch, bundle, dates, bool(records))
         ):
             if not isinstance(found, Verdicts):
                 raised(found)

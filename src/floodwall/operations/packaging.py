@@ -20,7 +20,10 @@ from floodwall.workspace import Workspace
 NEEDS = (
     "bentoml",
     "httptools",
+    "msgspec",
+    "numba",
     "numpy",
+    "onnx",
     "onnxruntime",
     "polars",
     "pyarrow",
@@ -44,7 +47,7 @@ def _assemble(workspace: Workspace, bundle: Bundle, context: Path) -> None:
     # A workspace in miniature. Its params keep the limits, and lose every path, label and URL.
     params = workspace.params.model_dump(mode="json")
     params["data"] |= {"source": "none", "labels": {}, "hold_out": []}
-    params["operations"]["webhook"] = None
+    params["operations"]["webhook"] = params["dask"]["scheduler"] = None
     params["detect"] |= dict.fromkeys(("own_networks", "never_drop", "known_bad", "hook"), ())
     YAML().dump(params, context / "params.yaml")
     registry = Registry(context / "registry")

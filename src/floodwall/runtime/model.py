@@ -1,18 +1,20 @@
 """Running an exported model."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 import numpy as np
-import onnxruntime
 
-from floodwall.features.transforms import matrix
+from floodwall.parallel import CORES
+from floodwall.runtime.session import Run, session
 from floodwall.traffic.schema import Array, Columns
 
 CHUNK_ROWS = 4096
+BULK_ROWS = 200  # a call; the kernel for many rows costs as much for fewer
+WORTH_LOADING = 50_000  # rows in all; the kernel takes as long to load as these take without it
 
-_POOL = ThreadPoolExecutor(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())
+_POOL = ThreadPoolExecutor(CORES)
 
 
 class Model:
@@ -20,21 +22,33 @@ class Model:
 
     def __init__(self, graph: bytes, features: Sequence[str]) -> None:
         self.graph, self.features = graph, features
-        # One thread a chunk: sums then add up in one order, so a row's score does not depend on the machine's cores.
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-        self._input = self._session.get_inputs()[0].name
+        self._plain, self._asked = session(graph), 0
+
+    @cached_property
+    def _bulk(self) -> Run:
+        from floodwall.runtime.bulk import for_many_rows
+
+        return for_many_rows(self.graph) or self._plain
+
+    def warm(self) -> "Model":
+        """Load now what a long-lived caller would otherwise wait for later."""
+        self._asked += WORTH_LOADING
+        self.output(dict.fromkeys(self.features, np.zeros(BULK_ROWS, np.float32)))
+        return self
 
     def score(self, columns: Columns, parallel: bool = True) -> Array:
-        return self.output(columns, parallel).clip(0, 1)
+        return np.minimum(np.maximum(self.output(columns, parallel), 0), 1)
 
     def output(self, columns: Columns, parallel: bool = True) -> Array:
-        def run(start: int) -> Array:
-            chunk = {name: columns[name][start : start + CHUNK_ROWS] for name in self.features}
-            return self._session.run(None, {self._input: matrix(chunk, self.features)})[0]
+        rows = len(columns[self.features[0]])
+        if not rows:
+            return np.empty(0, np.float32)
+        self._asked += rows * (many := rows >= BULK_ROWS)
+        graph = self._bulk if many and self._asked >= WORTH_LOADING else self._plain
 
-        starts = range(0, len(columns[self.features[0]]), CHUNK_ROWS)
-        parts = _POOL.map(run, starts) if parallel and len(starts) > 1 else map(run, starts)
-        return np.concatenate([np.empty(0, np.float32), *parts])
+        def run(start: int) -> Array:
+            chunk = np.array([columns[name][start : start + CHUNK_ROWS] for name in self.features], np.float32)
+            return graph(chunk.T)
+
+        starts = range(0, rows, CHUNK_ROWS)
+        return np.concatenate(list(_POOL.map(run, starts) if parallel and len(starts) > 1 else map(run, starts)))

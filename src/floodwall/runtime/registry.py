@@ -1,6 +1,5 @@
 """The champion and its history: bundles in a BentoML model store, behind one pointer file."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from floodwall.errors import CorruptBundleError, InputError
-from floodwall.files import read_json, write_json
+from floodwall.files import read_json, sync, write_json
 from floodwall.runtime.bundle import FORMAT, REFERENCE, Bundle
 
 NAME = "floodwall"
@@ -94,8 +93,7 @@ class Registry:
             bundle.save(Path(stored.path))
             shutil.copyfile(reference, Path(stored.path) / REFERENCE)
         for path in self.folder(bundle.version).iterdir():
-            with path.open("rb") as written:
-                os.fsync(written.fileno())  # before the pointer, so that a power cut cannot leave it dangling
+            sync(path)  # before the pointer, so that a power cut cannot leave it dangling
 
     def promote(self, bundle: Bundle, reference: Path) -> None:
         with self._changing("promotion") as line:

@@ -1,18 +1,51 @@
 """The one scoring path, from checked records to verdicts."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 
 from floodwall.errors import InputError
 from floodwall.runtime.bundle import Bundle
-from floodwall.traffic.dataset import size, take
+from floodwall.traffic.dataset import take
 from floodwall.traffic.dialects import WHY_METERS_DIFFER
 from floodwall.traffic.reader import Batch
 from floodwall.traffic.schema import Array, Columns
 
-MANY_ROWS = 500
 VERDICTS = ("benign", "attack", "invalid")
+INVALID = VERDICTS.index("invalid")
 _VERDICTS = pl.Series("verdict", VERDICTS)
+
+
+@dataclass(frozen=True)
+class Judged:
+    scores: Array  # NaN where the row is invalid
+    codes: Array  # positions in VERDICTS
+    reason: pl.Series
+    family: pl.Series | None  # if the champion names attacks
+
+    @classmethod
+    def joined(cls, parts: Sequence["Judged"]) -> "Judged":
+        if len(parts) == 1:
+            return parts[0]
+        named = [part.family for part in parts if part.family is not None]
+        return cls(
+            np.concatenate([part.scores for part in parts]),
+            np.concatenate([part.codes for part in parts]),
+            pl.concat(part.reason for part in parts),
+            pl.concat(named) if named else None,
+        )
+
+    def part(self, start: int, rows: int) -> "Judged":
+        named = None if self.family is None else self.family.slice(start, rows)
+        within = slice(start, start + rows)
+        return Judged(self.scores[within], self.codes[within], self.reason.slice(start, rows), named)
+
+    def frame(self) -> pl.DataFrame:
+        """`score`, `verdict` and `reason` for each row, and `family` if there is one."""
+        columns = [pl.Series("score", self.scores, nan_to_null=True), _VERDICTS.gather(self.codes), self.reason]
+        return pl.DataFrame(columns if self.family is None else [*columns, self.family])
 
 
 def check_meter(bundle: Bundle, batch: Batch) -> None:
@@ -23,45 +56,22 @@ def check_meter(bundle: Bundle, batch: Batch) -> None:
         )
 
 
-def _score_once_each(bundle: Bundle, columns: Columns, parallel: bool) -> Array:
-    """A flood is mostly the same few records, and finding equal ones costs far less than scoring them."""
-    if size(columns) < MANY_ROWS:
-        return bundle.model.score(columns, parallel)
-    twin = (
-        pl.DataFrame(columns).with_row_index("row").select(pl.col("row").first().over(list(columns)))["row"].to_numpy()
-    )
-    scores, first = np.empty(len(twin), np.float32), twin == np.arange(len(twin))
-    scores[first] = bundle.model.score(take(columns, first), parallel)
-    return scores[twin]
-
-
-def score_batch(bundle: Bundle, batch: Batch, parallel: bool = True) -> Array:
-    """A score for each row, NaN where the row is invalid."""
-    check_meter(bundle, batch)
-    if not batch.reason.count():
-        return _score_once_each(bundle, batch.columns, parallel)
-    scores = np.full(len(batch), np.nan, np.float32)
-    scores[batch.usable] = _score_once_each(bundle, take(batch.columns, batch.usable), parallel)
-    return scores
-
-
-def verdict_codes(bundle: Bundle, scores: Array) -> Array:
-    """Positions in VERDICTS."""
-    return (scores > bundle.threshold) + np.isnan(scores) * np.uint8(2)
-
-
-def verdicts(bundle: Bundle, scores: Array, reason: pl.Series, family: pl.Series | None) -> pl.DataFrame:
-    """`score`, `verdict` and `reason` for each row, and `family` if there is one."""
-    columns = [pl.Series("score", scores, nan_to_null=True), _VERDICTS.gather(verdict_codes(bundle, scores)), reason]
-    return pl.DataFrame(columns if family is None else [*columns, family])
-
-
 def families(bundle: Bundle, columns: Columns, scores: Array) -> pl.Series | None:
     """The family of each record called an attack, if the champion can name them."""
     if not bundle.family_model:
         return None
     flagged = np.flatnonzero(scores > bundle.threshold)
-    named = pl.Series(bundle.manifest["families"]).gather(
-        bundle.family_model.output(take(columns, flagged)).astype(int)
-    )
+    places = bundle.family_model.output(take(columns, flagged)).astype(int)
+    named = pl.Series(bundle.manifest["families"]).gather(places)
     return pl.Series("family", dtype=pl.String).clear(len(scores)).scatter(flagged, named)
+
+
+def judge(bundle: Bundle, batch: Batch, parallel: bool = True) -> Judged:
+    check_meter(bundle, batch)
+    if batch.reason.count():
+        scores = np.full(len(batch), np.nan, np.float32)
+        scores[batch.usable] = bundle.model.score(take(batch.columns, batch.usable), parallel)
+    else:
+        scores = bundle.model.score(batch.columns, parallel)
+    codes = (scores > bundle.threshold) + np.isnan(scores) * np.uint8(INVALID)
+    return Judged(scores, codes, batch.reason, families(bundle, batch.columns, scores))

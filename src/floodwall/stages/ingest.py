@@ -1,73 +1,23 @@
 import hashlib
-import tempfile
+import shutil
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from floodwall.errors import InputError
+from floodwall.operations.ingesting import take_in
 from floodwall.params import DataParams
-from floodwall.progress import say, track
+from floodwall.progress import say
 from floodwall.stages.artifacts import Artifacts
 from floodwall.traffic import dataset
 from floodwall.traffic.dialects import SIMULATED, WHY_METERS_DIFFER
-from floodwall.traffic.intake import Tally, trainable
+from floodwall.traffic.intake import Tally
 from floodwall.traffic.labels import OTHER, UNLABELLED, family_of
-from floodwall.traffic.magic import is_capture
-from floodwall.traffic.reader import Batch, read_records
-from floodwall.traffic.rules import Rules, rules_for
-from floodwall.traffic.schema import CONTEXT
-from floodwall.traffic.sources import RULES, DataFile, check_patterns, find_files
+from floodwall.traffic.merging import merge
+from floodwall.traffic.rules import rules_for
+from floodwall.traffic.sources import DataFile, check_patterns, find_files
 from floodwall.workspace import Workspace
-
-
-def _batches(file: DataFile, rules: Rules, params: DataParams) -> Iterator[Batch]:
-    if not is_capture(file.path):
-        return read_records(file.path, params.extra, CONTEXT if rules.rules else ("protocol", "label"))
-    if params.extra:
-        raise InputError(f"{file.path} is a capture, which gives only the core columns. Empty data.extra_columns.")
-    from floodwall.traffic.metering import read_capture  # Numba takes a second to load
-
-    return read_capture(file.path)
-
-
-def _spill(file: DataFile, rules: Rules, params: DataParams, prefix: Path) -> Tally:
-    """Stream one file's trainable rows to disk."""
-    tally = Tally()
-    batches = _batches(file, rules, params)
-    held_out = any(map(file.matches, params.hold_out))
-    for at, rows in enumerate(trainable(batches, params.labels, rules, tally)):
-        rows = rows.with_columns(source=pl.lit(file.source), held_out=held_out)
-        rows.write_parquet(f"{prefix}-{at:06}.parquet", compression="lz4", row_group_size=4096)
-
-    broken, rows_read = tally.rejected.total(), tally.rejected.total() + tally.labels.total()
-    if broken > max(params.max_broken_share * rows_read, 1):  # one is allowed: files often end mid-row
-        reason, count = tally.rejected.most_common(1)[0]
-        raise InputError(
-            f"{file.path}: {broken:,} of {rows_read:,} rows are broken, most often because {reason} ({count:,}). "
-            f"Mend the file, or raise data.max_broken_share from {params.max_broken_share}."
-        )
-    if set(tally.families(params.labels)) == {UNLABELLED}:
-        raise InputError(
-            f"{file.path} has no labels. Add a Label column or a rule in {RULES}, or put it in a folder called benign."
-        )
-    return tally
-
-
-def _windows(rules: dict[DataFile, Rules], params: DataParams) -> pl.DataFrame:
-    """The victim model's rows from the captures."""
-    if not (
-        captures := [file for file in rules if is_capture(file.path) and not any(map(file.matches, params.hold_out))]
-    ):
-        return pl.DataFrame(schema={"file": pl.String})
-    from floodwall.incidents.training import captured_rows
-
-    return pl.concat(
-        captured_rows(file.path, rules[file], params.labels).with_columns(file=pl.lit(str(file.name)))
-        for file in captures
-    )
 
 
 def _one_meter(tallies: dict[DataFile, Tally]) -> str:
@@ -101,21 +51,20 @@ def run(workspace: Workspace) -> None:
     params, artifacts = workspace.params.data, Artifacts(workspace)
     files, passed_over = find_files(workspace.root / params.source)
     check_patterns(params.hold_out, files, "params.yaml: data.hold_out")
-    rules = rules_for(files)
 
-    workspace.build.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".spill-", dir=workspace.build) as spill:
-        tallies = {
-            file: _spill(file, rules[file], params, Path(spill, f"{at:06}"))
-            for at, file in enumerate(track(files, "Reading", "file"))
-        }
-        meter = _one_meter(tallies)
-        merged = dataset.merge(sorted(Path(spill).iterdir()), params.max_family_rows)
+    # Always the same folder, so that what a killed run left there is cleared. Dask's workers must see it too.
+    shutil.rmtree(spill := artifacts.path(".spill"), ignore_errors=True)
+    try:
+        intake = take_in(rules_for(files), params, spill, workspace.params.dask.scheduler)
+        tallies, meter = intake.tallies, _one_meter(intake.tallies)
+        merged = merge(intake.spilled, params.max_family_rows)
+    finally:
+        shutil.rmtree(spill, ignore_errors=True)
 
     splits = dataset.split(merged.records, params.validation_share, params.test_share)
     for name, rows in splits.items():
         artifacts.write_table(f"ingested/{name}", rows)
-    artifacts.write_table("windows", _windows(rules, params))
+    artifacts.write_table("windows", intake.windows)
     described = [_describe(file, tally, params) for file, tally in tallies.items()]
     groups = merged.records.group_by("source", "family").agg(distinct=pl.len(), rows=pl.col("count").sum())
     summary = {

@@ -27,7 +27,7 @@ def _with_lineage(bundle: Bundle, workspace: Workspace, test: Figures) -> Bundle
         "data_hash": data_hash,
         "commit": commit,
         "floodwall": version("floodwall"),
-        "params": workspace.params.model_dump(mode="json", exclude={"serve", "drift", "operations"}),
+        "params": workspace.params.model_dump(mode="json", exclude={"serve", "drift", "operations", "dask"}),
         "metrics": _numbers(test),
         "summary": {"data_hash": data_hash, "commit": commit or "none", **{key: test[key] for key in GATE_METRICS}},
     }

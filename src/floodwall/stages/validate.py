@@ -14,8 +14,6 @@ MIN_CLASS_ROWS = 10
 def _check_sizes(splits: dict[str, pl.DataFrame], target_fpr: float) -> None:
     attacks = {name: int(rows["attack"].sum()) for name, rows in splits.items()}
     benign = {name: rows.height - attacks[name] for name, rows in splits.items()}
-    if not any(attacks.values()) and not any(benign.values()):
-        raise InputError("The data holds no benign or DDoS rows. `floodwall inspect FILE` shows what a file holds.")
     for kind, counts in (("attack", attacks), ("benign", benign)):
         if not any(counts.values()):
             raise InputError(f"The data has only one class: there are no {kind} rows. Add files that hold some.")

@@ -14,11 +14,12 @@ import polars as pl
 
 from floodwall.errors import InputError
 from floodwall.traffic.delimited import read_delimited
-from floodwall.traffic.table import Choose, Table
+from floodwall.traffic.table import Choose, Span, Table
 
 BATCH_ROWS = 200_000
 RECORD_ENDINGS = (".csv", ".tsv", ".parquet", ".pq", ".arrow", ".feather", ".gz", ".zip")
-GZIP = b"\x1f\x8b"
+GZIP, ZIP, PARQUET = b"\x1f\x8b", b"PK", b"PAR1"
+PACKED = (GZIP, ZIP)
 ARROW = (b"ARROW1", b"\xff\xff\xff\xff")  # as a file, and as a stream
 
 # The unpackers report damage in all these ways.
@@ -88,7 +89,7 @@ def _gunzipped(stream: IO[bytes]) -> IO[bytes]:
 
 
 def unpacked(stream: IO[bytes], name: str) -> Iterator[tuple[IO[bytes], str]]:
-    return _members(stream, name) if _peek(stream).startswith(b"PK") else iter([(_gunzipped(stream), name)])
+    return _members(stream, name) if _peek(stream).startswith(ZIP) else iter([(_gunzipped(stream), name)])
 
 
 @contextmanager
@@ -101,17 +102,21 @@ def reporting_damage(name: str) -> Iterator[None]:
 
 
 def read_tables(
-    stream: IO[bytes], name: str, choose: Choose, guard: Callable[[IO[bytes]], IO[bytes]] = lambda inner: inner
+    stream: IO[bytes],
+    name: str,
+    choose: Choose,
+    span: Span = None,
+    guard: Callable[[IO[bytes]], IO[bytes]] = lambda inner: inner,
 ) -> Iterator[Table]:
     """Stream a seekable file's rows. `guard` sees each unpacked stream first, to enforce limits."""
     with reporting_damage(name):
         for member, inner_name in unpacked(stream, name):
             inner = guard(member)
             magic = _peek(inner)
-            if magic.startswith(b"PAR1"):
+            if magic.startswith(PARQUET):
                 source = inner if isinstance(inner, io.BufferedReader) else inner.read()
-                yield from _columnar(pl.scan_parquet(source), inner_name, choose)
+                yield from _columnar(pl.scan_parquet(source)[slice(*span or (None,))], inner_name, choose)
             elif magic.startswith(ARROW):
                 yield from _arrow(inner, inner_name, choose)
             else:
-                yield from read_delimited(inner, inner_name, choose)
+                yield from read_delimited(inner, inner_name, choose, span)

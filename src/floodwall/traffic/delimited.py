@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import IO
 
+import numpy as np
 import polars as pl
 
 from floodwall.errors import InputError
 from floodwall.traffic.schema import COLUMNS, column_named
-from floodwall.traffic.table import Choose, Table
+from floodwall.traffic.table import Choose, Span, Table
 
 CHUNK_BYTES = 16 << 20
 MAX_LINE_BYTES = 1 << 20
@@ -33,7 +34,32 @@ def _find_header(stream: IO[bytes], name: str) -> tuple[tuple[str, ...], str]:
     return tuple(first), ","  # the caller names what is missing
 
 
-def _chunks(stream: IO[bytes], name: str) -> Iterator[bytes]:
+def row_starts(stream: IO[bytes], name: str) -> list[int]:
+    """Where rows begin, about a chunk apart, and then the file's end. Empty if no safe place is found."""
+    if (size := stream.seek(0, io.SEEK_END)) < 2 * CHUNK_BYTES:
+        return []
+    stream.seek(0)
+    headings, separator = _find_header(stream, name)
+    starts = [stream.tell()]
+    while stream.seek(starts[-1] + CHUNK_BYTES) < size - CHUNK_BYTES // 2:
+        stream.readline(MAX_LINE_BYTES)
+        start = stream.tell()
+        for line in io.BytesIO(stream.read(1 << 16)):
+            # A line that is a whole row by itself cannot be the rest of a quoted cell.
+            if line.count(separator.encode()) >= len(headings) - 1 and line.count(b'"') % 2 == 0:
+                break
+            start += len(line)
+        else:
+            return []
+        starts.append(start)
+    return [*starts, size]
+
+
+def _chunks(stream: IO[bytes], name: str, span: Span) -> Iterator[bytes]:
+    if span:
+        stream.seek(span[0])
+        yield stream.read(span[1] - span[0])
+        return
     while chunk := stream.read(CHUNK_BYTES):
         rest = stream.readline(MAX_LINE_BYTES)
         if len(rest) == MAX_LINE_BYTES:
@@ -55,7 +81,9 @@ def _parse_regular(chunk: bytes, width: int, separator: str, wanted: dict[str, i
         ).collect()  # fmt: skip
     except pl.exceptions.PolarsError:
         return None
-    whole = chunk.count(separator.encode()) == frame.height * (width - 1)
+    text = np.frombuffer(chunk, np.uint8)  # several times quicker than bytes.count, and other threads may run
+    separators = sum(np.count_nonzero(text[at : at + 2**18] == ord(separator)) for at in range(0, len(text), 2**18))
+    whole = bool(separators == frame.height * (width - 1))
     whole = whole and frame["last"].null_count() in (0, frame.height) and not frame["duration"].has_nulls()
     if frame["duration"].dtype == pl.String:  # a header among the rows
         whole = whole and not frame["duration"].str.contains("(?i)duration").any()
@@ -93,10 +121,10 @@ def _drop_cut_label(frame: pl.DataFrame) -> pl.DataFrame:
     return frame
 
 
-def read_delimited(stream: IO[bytes], name: str, choose: Choose) -> Iterator[Table]:
+def read_delimited(stream: IO[bytes], name: str, choose: Choose, span: Span = None) -> Iterator[Table]:
     headings, separator = _find_header(stream, name)
     wanted = choose(headings)
-    for chunk in _chunks(stream, name):
+    for chunk in _chunks(stream, name, span):
         frame = _parse_regular(chunk, len(headings), separator, wanted)
         if frame is None:
             frame = _parse_ragged(chunk, headings, separator, wanted)

@@ -51,9 +51,12 @@ def dialect_of(headings: Sequence[str]) -> Dialect:
     return next(dialect for dialect in _DIALECTS if all(spelling(mark) in spelt for mark in dialect.marks))
 
 
-def holds_frames(headings: Sequence[str], raw: Columns) -> bool:
+@lru_cache(maxsize=32)
+def could_be_python(headings: Sequence[str]) -> bool:
+    return dialect_of(headings).meter == "python" or "totlen_fwd_pkts" in (one.strip().lower() for one in headings)
+
+
+def holds_frames(raw: Columns) -> bool:
     """Catch a reordered Python-meter file: its names are ambiguous, but no TCP packet in it is empty."""
-    if "totlen_fwd_pkts" not in (heading.strip().lower() for heading in headings):
-        return False
     shortest = raw["fwd_len_min"][raw["fwd_window"] > 0]
     return len(shortest) >= 20 and bool((shortest >= 40).all())

@@ -16,17 +16,19 @@ SLACK = 1.01  # published files round large times to three digits
 
 @cache
 def _bounds(names: tuple[str, ...]) -> Array:
-    return np.array([COLUMNS[name].bounds for name in names]).T[:, :, None]
+    return np.array([COLUMNS[name].bounds for name in names]).T
 
 
 def out_of_bounds(columns: Columns) -> Faults:
-    values = np.array(list(columns.values()))  # [columns, rows]
+    if not (values := np.array(list(columns.values()))).size:  # [columns, rows]
+        return
     low, high = _bounds(tuple(columns))
-    for at in np.flatnonzero(~((values >= low) & (values <= high)).all(axis=1)):
+    within = (values.min(axis=1) >= low) & (values.max(axis=1) <= high)  # NaN is not
+    for at in (~within).nonzero()[0]:
         title = COLUMNS[list(columns)[at]].title
         yield f"{title} is missing or not a number", np.isnan(values[at])
-        yield f"{title} is below {low[at, 0]:g}", values[at] < low[at]
-        yield f"{title} is above {high[at, 0]:g}", values[at] > high[at]
+        yield f"{title} is below {low[at]:g}", values[at] < low[at]
+        yield f"{title} is above {high[at]:g}", values[at] > high[at]
     yield "the flow has no packets", (columns["fwd_packets"] < 1) & (columns["bwd_packets"] < 1)
 
 

@@ -8,9 +8,9 @@ import polars as pl
 
 from floodwall.errors import InputError
 from floodwall.traffic.dialects import Dialect
+from floodwall.traffic.hashing import content_key
 from floodwall.traffic.identities import contradictions
 from floodwall.traffic.labels import OTHER, UNLABELLED, family_of
-from floodwall.traffic.normalise import content_key
 from floodwall.traffic.reader import Batch, with_faults
 from floodwall.traffic.rules import Rules
 
@@ -42,6 +42,9 @@ class Tally:
         self.rejected.update(dict(reason.drop_nulls().value_counts().sort("reason").rows()))
         self.labels.update(dict(sorted(labels.drop_nulls().value_counts().rows())))
         return labels
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.dialects | other.dialects, self.rejected + other.rejected, self.labels + other.labels)
 
     @property
     def dialect(self) -> str:

@@ -1,10 +1,14 @@
 """Records as JSON: {"records": [{heading: value, ...}, ...]}."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 from pydantic_core import from_json
@@ -13,24 +17,92 @@ from floodwall.errors import InputError, TooLargeError
 from floodwall.traffic.schema import COLUMNS, Array, column_named
 from floodwall.traffic.table import Choose, Table
 
-PIECE_BYTES, MAX_PIECE_BYTES = 1 << 20, 8 << 20
+PIECE_BYTES, MAX_PIECE_BYTES = 2 << 20, 8 << 20
 MAX_HEADINGS = 1000
 
 _OPENING, _BETWEEN = re.compile(rb'\s*\{\s*"records"\s*:\s*\['), re.compile(rb"\}\s*,(?=\s*\{)")
 _NUMBER_KINDS = {int, float, type(None)}
 
 
-def _pieces(body: bytes, name: str) -> Iterator[list[Any]]:
-    """Parse a megabyte at a time: parsing holds the interpreter, and other requests must get their turn."""
-    body = body.removeprefix(b"\xef\xbb\xbf")
+def _texts(values: Iterable[Any]) -> pl.Series:
+    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+
+
+def _column(name: str, values: list[Any]) -> pl.Series | Array:
+    if COLUMNS[name].unit != "text" and set(map(type, values)) <= _NUMBER_KINDS:
+        with suppress(OverflowError):
+            return np.array(values, np.float64)
+    return _texts(values)
+
+
+@lru_cache(maxsize=16)
+def _regular_parser(headings: tuple[str, ...], choose: Choose) -> Callable[[bytes], dict[str, Any]]:
+    """The fast way. It raises unless all records have just these keys, with plain numbers where numbers belong."""
+    fields = {f"f{at}": heading for at, heading in enumerate(headings)}
+    wanted = {column: f"f{at}" for column, at in choose(headings).items()}
+    numbers = {column: field for column, field in wanted.items() if COLUMNS[column].unit != "text"}
+    kinds = [(field, float if field in numbers.values() else Any) for field in fields]
+    record: Any = msgspec.defstruct("Record", kinds, rename=fields, forbid_unknown_fields=True, gc=False)
+    decoder = msgspec.json.Decoder(msgspec.defstruct("Request", [("records", list[record])]))
+    numbers_of = attrgetter(*numbers.values())
+
+    def parse(document: bytes) -> dict[str, Any]:
+        records = decoder.decode(document).records  # type: ignore[attr-defined]
+        values = np.fromiter(chain.from_iterable(map(numbers_of, records)), np.float64).reshape(-1, len(numbers))
+        texts = {name: _texts(map(attrgetter(field), records)) for name, field in wanted.items() if name not in numbers}
+        return dict(zip(numbers, values.T, strict=True)) | texts
+
+    return parse
+
+
+class _Parser:
+    """Of one request's documents, which may each show only some of its headings."""
+
+    def __init__(self, name: str, choose: Choose) -> None:
+        self._name, self._choose, self._seen = name, choose, dict[str, None]()
+
+    def _regular(self, document: bytes) -> Table | None:
+        if opening := _OPENING.match(document):
+            with suppress(msgspec.MsgspecError, InputError, ValueError, RecursionError):
+                first = msgspec.json.decode(document[opening.end() : document.index(b"}") + 1], type=dict)
+                if len(headings := tuple(first)) <= MAX_HEADINGS and self._seen.keys() <= first.keys():
+                    columns = _regular_parser(headings, self._choose)(document)
+                    self._seen |= first
+                    return Table(self._name, headings, columns)
+        return None
+
+    def _ragged(self, document: bytes) -> Table | None:
+        parsed = from_json(document)  # this takes NaN and Infinity, which flow files are full of
+        if not isinstance(parsed, dict) or not isinstance(parsed.get("records"), list):
+            raise InputError(f'{self._name} needs a "records" field that holds a list, as in {{"records": [{{...}}]}}.')
+        if not (records := [record if isinstance(record, dict) else {} for record in parsed["records"]]):
+            return None
+        self._seen |= dict.fromkeys(chain.from_iterable(records))
+        if not 0 < len(headings := tuple(self._seen)) <= MAX_HEADINGS:
+            raise InputError(f'{self._name}: each item of "records" must be an object with a flow record\'s columns.')
+        cells: dict[str, list[Any]] = {column: [None] * len(records) for column in self._choose(headings)}
+        for heading in headings:  # records from two exporters may spell a column differently
+            if (column := column_named(heading)) and column in cells:
+                pairs = zip(cells[column], records, strict=True)
+                cells[column] = [record.get(heading) if value is None else value for value, record in pairs]
+        return Table(self._name, headings, {column: _column(column, values) for column, values in cells.items()})
+
+    def __call__(self, document: bytes) -> list[Table]:
+        """Raises ValueError if it is not JSON."""
+        table = self._regular(document) or self._ragged(document)
+        return [table] if table else []
+
+
+def read_json_records(body: bytes, name: str, choose: Choose) -> Iterator[Table]:
+    """Parse two megabytes at a time: parsing holds the interpreter, and other requests must get their turn."""
+    body, parse = body.removeprefix(b"\xef\xbb\xbf"), _Parser(name, choose)
     if len(body) > PIECE_BYTES and (opening := _OPENING.match(body)):
         start = opening.end()
         while cut := _BETWEEN.search(body, start + PIECE_BYTES, start + MAX_PIECE_BYTES):
             try:
-                piece = from_json(b"[" + body[start : cut.start() + 1] + b"]")
+                yield from parse(b'{"records":[%b]}' % body[start : cut.start() + 1])
             except ValueError:  # a cut inside a string or a nested value never parses; take the rest whole
                 break
-            yield piece
             start = cut.end()
         body = opening[0] + body[start:]
     if len(body) > MAX_PIECE_BYTES:
@@ -38,40 +110,6 @@ def _pieces(body: bytes, name: str) -> Iterator[list[Any]]:
             f'{name} is too large to parse: over 8 MB, JSON must be valid, start with "records", and hold flat objects.'
         )
     try:
-        document = from_json(body)  # this takes NaN and Infinity, which flow files are full of
+        yield from parse(body)
     except ValueError as error:
         raise InputError(f"{name} is not valid JSON: {error}.") from None
-    if not isinstance(document, dict) or not isinstance(document.get("records"), list):
-        raise InputError(f'{name} needs a "records" field that holds a list, as in {{"records": [{{...}}]}}.')
-    yield document["records"]
-
-
-def _column(name: str, values: list[Any]) -> pl.Series | Array:
-    if COLUMNS[name].unit != "text" and set(map(type, values)) <= _NUMBER_KINDS:
-        try:
-            return np.array(values, np.float64)
-        except OverflowError:
-            pass
-    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
-
-
-def read_json_records(body: bytes, name: str, choose: Choose) -> Iterator[Table]:
-    seen: dict[str, None] = {}
-    for piece in _pieces(body, name):
-        if not piece:
-            continue
-        records = [record if isinstance(record, dict) else {} for record in piece]
-        seen.update(dict.fromkeys(chain.from_iterable(records)))
-        if not seen or len(seen) > MAX_HEADINGS:
-            raise InputError(f'{name}: each item of "records" must be an object with a flow record\'s columns.')
-        headings = tuple(seen)
-        columns = {}
-        for column in choose(headings):
-            first, *others = (heading for heading in headings if column_named(heading) == column)
-            values = [record.get(first) for record in records]
-            for other in others:  # records from two exporters may spell it differently
-                values = [
-                    record.get(other) if value is None else value for value, record in zip(values, records, strict=True)
-                ]
-            columns[column] = _column(column, values)
-        yield Table(name, headings, columns)

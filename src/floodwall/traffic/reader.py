@@ -10,13 +10,17 @@ import polars as pl
 
 from floodwall.errors import InputError
 from floodwall.traffic.containers import read_tables
-from floodwall.traffic.dialects import PYTHON_METER, Dialect, dialect_of, holds_frames
+from floodwall.traffic.dialects import PYTHON_METER, Dialect, could_be_python, dialect_of, holds_frames
 from floodwall.traffic.identities import Faults, out_of_bounds
 from floodwall.traffic.normalise import normalise
 from floodwall.traffic.schema import COLUMNS, CONTEXT, CORE, TCP, TIMES, Array, Columns, column_named
-from floodwall.traffic.table import Choose, Table
+from floodwall.traffic.table import Choose, Span, Table
 
-_NO_REASON = pl.Series("reason", dtype=pl.String)
+
+@lru_cache(maxsize=8)
+def _no_reasons(rows: int) -> pl.Series:
+    """Shared, since making one takes as long as scoring a record."""
+    return pl.Series("reason", dtype=pl.String).clear(rows)
 
 
 @dataclass(frozen=True)
@@ -108,20 +112,33 @@ def to_batch(table: Table, extra: Sequence[str] = ()) -> Batch:
         protocol = table.numbers("protocol")
         raw["fwd_window"] = np.where((protocol >= 0) & (protocol != TCP), -1, raw["fwd_window"])
 
-    dialect = PYTHON_METER if holds_frames(table.headings, raw) else dialect_of(table.headings)
+    dialect = PYTHON_METER if could_be_python(table.headings) and holds_frames(raw) else dialect_of(table.headings)
     if dialect.meter == "python":
         raw = _in_microseconds(table, raw)
-    reason = pl.Series("reason", table.columns["reason"]) if "reason" in table.columns else _NO_REASON.clear(len(table))
+    reason = pl.Series("reason", table.columns["reason"]) if "reason" in table.columns else _no_reasons(len(table))
     return Batch(table, dialect, normalise(raw), with_faults(reason, out_of_bounds(raw)))
 
 
-def read_records(path: Path, extra: Sequence[str] = (), context: Sequence[str] = CONTEXT) -> Iterator[Batch]:
-    """Stream one record for each row of a file, broken rows included."""
+def rows_stand_alone(table: Table) -> bool:
+    """Whether `to_batch` reads each row without regard to the others, as it cannot for text or the Python meter."""
+    numbers = (values for name, values in table.columns.items() if name != "label")
+    return all(isinstance(values, np.ndarray) for values in numbers) and not could_be_python(table.headings)
+
+
+def require_rows(rows: int, path: Path) -> None:
+    if not rows:
+        raise InputError(f"{path} has a header but no rows. Give a file with records in it.")
+
+
+def read_records(
+    path: Path, extra: Sequence[str] = (), context: Sequence[str] = CONTEXT, span: Span = None
+) -> Iterator[Batch]:
+    """Stream one record for each row of a file, or of a span of it, broken rows included."""
     rows = 0
     with path.open("rb") as stream:
-        for table in read_tables(stream, str(path), chooser(str(path), extra, context)):
+        for table in read_tables(stream, str(path), chooser(str(path), extra, context), span):
             if len(table):
                 rows += len(table)
                 yield to_batch(table, extra)
-    if not rows:
-        raise InputError(f"{path} has a header but no rows. Give a file with records in it.")
+    if not span:
+        require_rows(rows, path)

@@ -61,6 +61,10 @@ class Rules:
     rules: Sequence[Rule]
     clock: Clock
 
+    @property
+    def timed(self) -> bool:
+        return any(rule.written.start or rule.written.end for rule in self.rules)
+
     def label_flows(self, flows: Array | dict[str, Array]) -> pl.Series:
         """Null where no rule matches. `flows` has the meter's address halves and `start`."""
         chosen = np.full(len(flows["start"]), len(self.rules))
@@ -86,7 +90,7 @@ class Rules:
             require(batch, ("src_ip", "dst_ip"), f"its rule in {RULES}")
             for end in ("src", "dst"):
                 flows[f"{end}_hi"], flows[f"{end}_lo"] = addresses(batch.context[f"{end}_ip"])
-        if not any(rule.written.start or rule.written.end for rule in self.rules):
+        if not self.timed:
             return self.label_flows(flows)
         require(batch, ("time",), f"its rule in {RULES}")
         times = self.clock.microseconds(batch)

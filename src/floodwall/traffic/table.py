@@ -10,7 +10,9 @@ from floodwall.errors import InputError
 from floodwall.traffic.schema import COLUMNS, Array
 
 Choose = Callable[[tuple[str, ...]], dict[str, int]]  # from headings to the position of each wanted column
+Span = tuple[int, int] | None  # part of a file: bytes of text, or rows of Parquet. None is the whole
 
+_SPACED = r"^\d{1,3}([\s']\d{3})+($|[.,])"  # 1 234 and 1'234 can mean only one thing
 _WHOLE_NUMBERS = ("duration", "fwd_packets", "bwd_packets", "fwd_bytes", "bwd_bytes", "fwd_window")
 
 
@@ -34,6 +36,8 @@ class Table:
             raise InputError(f'{self.name} holds {dtype} under "{COLUMNS[name].title}". It must hold numbers.')
         if not dtype.is_numeric():
             values = self.text(name)
+            if (spaced := values.str.contains(_SPACED).fill_null(False)).any():
+                values = values.str.replace_all(r"[\s']", "").zip_with(spaced, values)
             if name in _WHOLE_NUMBERS:
                 values = self._without_grouped_digits(name, values)
             values = values.str.replace(",", ".", literal=True)

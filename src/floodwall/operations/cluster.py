@@ -1,0 +1,66 @@
+"""Spreading pieces of work over a Dask cluster, if params.yaml names one."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from importlib.metadata import version
+from typing import Any
+
+from floodwall.errors import InputError, RunError
+from floodwall.parallel import R, T, in_order, on_threads
+from floodwall.progress import say
+
+CONNECT_SECONDS = 10
+IDLE_SECONDS = 60  # without any worker, before the run gives up
+
+
+def _as_release(release: str, work: Callable[[T], R], item: T) -> R:
+    """Runs on a worker."""
+    if (own := version("floodwall")) != release:
+        raise RunError(f"A Dask worker has Floodwall {own}, and this run {release}. Install the same on all.")
+    try:
+        return work(item)
+    except FileNotFoundError as error:
+        raise RunError(f"A Dask worker cannot see {error.filename}. Mount it at that path on every worker.") from None
+
+
+def _awaited(client: Any, future: Any) -> Any:
+    """Dask reruns what a lost worker held, but would wait for ever once none is left."""
+    staffed = time.monotonic()
+    while True:
+        try:
+            return future.result(timeout=2)
+        except TimeoutError:
+            if client.nthreads():
+                staffed = time.monotonic()
+            elif time.monotonic() - staffed > IDLE_SECONDS:
+                raise RunError(f"The Dask scheduler has had no worker for {IDLE_SECONDS} s. Start one.") from None
+
+
+def _on_dask(address: str, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    from distributed import Client
+
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks of what it then raises
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"params.yaml: no scheduler answers at dask.scheduler, {address}. Start it.") from error
+    with client:
+        try:
+            workers, release = client.nthreads(), version("floodwall")
+            say(f"Running on {len(workers)} Dask workers at {address}")
+            yield from in_order(
+                lambda item: client.submit(_as_release, release, work, item, pure=False),
+                lambda future: _awaited(client, future),
+                items,
+                2 * max(sum(workers.values()), 2),
+            )
+        except (InputError, RunError):
+            raise
+        except Exception as error:  # Dask has many kinds, and passes on whatever a worker raised
+            raise RunError(f"The work on Dask failed: {type(error).__name__}: {error}") from error
+
+
+def spread(scheduler: str | None, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Like `map`. A piece may run twice, so `work` must be safe to repeat, and its paths absolute."""
+    return _on_dask(scheduler, work, items) if scheduler else on_threads(work, items)

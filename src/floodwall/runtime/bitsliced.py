@@ -1,0 +1,159 @@
+"""Summing trees over thousands of rows at once, with one bit for each row.
+
+Walking a tree costs a memory fetch and a likely misprediction at each level. Here nothing is walked. Each
+distinct test becomes a bit mask over a block of rows, and each split is three bitwise operations on whole masks.
+
+Number a tree's leaves from left to right, so that split k lies between leaves k - 1 and k. The rows that end
+up to its right are those beyond its subtree, and those within it that fail its test. A row is right of splits
+1 to n just when it lands in leaf n. So if split k flips the bit that Gray code flips at k, the bits spell n.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from floodwall.traffic.schema import Array
+
+WORDS = 64
+BLOCK = 64 * WORDS  # rows
+_ALL, _NONE, _OWN = range(3)  # slots of the masks "right of this split": two constants, then one for each depth
+U = np.uint64  # unsigned indexes spare Numba its check for negative ones, which would stop it vectorising
+
+
+class Plan(NamedTuple):
+    edges: Array  # each feature's distinct thresholds, rising, and then infinity
+    first_edge: Array  # by feature, and one past the last
+    guesses: Array  # [features, 2**16]: by a float's upper half, the first edge that it may be under
+    splits: Array  # [splits, 5], parents first: edge, slots of the two enclosing splits, own slot, bit to flip
+    first_split: Array  # by tree, and one past the last
+    values: Array  # of each tree's leaves, by Gray code
+    first_value: Array
+
+
+@njit(cache=True)
+def _lay_out(roots: Any, edge: Any, left: Any, right: Any, value: Any, plan: Any) -> None:
+    for tree, root in enumerate(roots):
+        at, leaves = plan.first_split[tree], 0
+        pending = [(root, _ALL, _NONE, _OWN, -1)]
+        while pending:
+            node, before, beyond, slot, parent = pending.pop()
+            if parent >= 0:  # a right child begins, so its parent is split number `leaves`
+                plan.splits[parent, 4] = np.log2(leaves & -leaves)
+            if edge[node] < 0:
+                plan.values[plan.first_value[tree] + (leaves ^ leaves >> 1)] = value[node]
+                leaves += 1
+            else:
+                for place, number in enumerate((edge[node], before, beyond, slot)):
+                    plan.splits[at, place] = number
+                pending.append((right[node], slot, beyond, slot + 1, at))
+                pending.append((left[node], before, slot, slot + 1, -1))
+                at += 1
+
+
+@np.errstate(invalid="ignore")  # some bit patterns are NaN
+def plan_of(roots: Array, leaf: Array, feature: Array, limit: Array, left: Array, right: Array, value: Array) -> Plan:
+    """Nodes come tree by tree, each from its root. A row goes left if its feature is at most `limit`."""
+    edge, edges, first_edge, guesses = np.full(len(leaf), -1), [], [0], []
+    halves = np.arange(1 << 16, dtype=np.uint32) << 16
+    least = np.fmin(halves.view(np.float32), (halves | 0xFFFF).view(np.float32))
+    for column in range(feature.max() + 1):
+        nodes = ~leaf & (feature == column)
+        distinct, which = np.unique(limit[nodes], return_inverse=True)
+        edge[nodes] = first_edge[-1] + which
+        guesses.append(first_edge[-1] + np.searchsorted(distinct, least))
+        edges.append(np.append(distinct, np.float32(np.inf)))
+        first_edge.append(first_edge[-1] + len(edges[-1]))
+    leaves = np.add.reduceat(leaf.astype(np.int64), roots)
+    first_value = np.r_[0, np.cumsum(2 ** np.ceil(np.log2(leaves)).astype(np.int64))]
+    splits, values = np.zeros(((~leaf).sum(), 5), np.uint32), np.zeros(first_value[-1], np.float32)
+    plan = Plan(
+        np.concatenate(edges),
+        np.array(first_edge),
+        np.array(guesses, np.uint32),
+        splits,
+        np.r_[0, np.cumsum(leaves - 1)],
+        values,
+        first_value,
+    )
+    _lay_out(roots, edge, left, right, value, plan)
+    return plan
+
+
+@njit(inline="always")
+def _test_rows(x: Any, start: int, plan: Any, above: Any) -> None:
+    """Set bit row // WORDS of above[edge, row % WORDS] where the row's feature is above that edge."""
+    above[:] = 0
+    for feature in range(len(plan.first_edge) - 1):
+        first, end = plan.first_edge[feature], plan.first_edge[feature + 1]
+        guesses, edges, values = plan.guesses[feature], plan.edges, x[feature, start : start + BLOCK]
+        for row, raw in enumerate(values.view(np.uint32)):
+            value, place = values[U(row)], U(guesses[raw >> 16])
+            place += U(value > edges[place])  # without a branch, since this one is common and hard to predict
+            while value > edges[place]:
+                place += U(1)
+            above[place, U(row) % U(WORDS)] |= U(1) << U(row) // U(WORDS)
+        passed = np.zeros(WORDS, np.uint64)
+        for edge in range(end - 1, first - 1, -1):
+            for word in range(WORDS):
+                above[edge, word], passed[word] = passed[word], passed[word] | above[edge, word]
+
+
+@njit(inline="always")
+def _bits_to_bytes(bits: Any, first: int) -> None:
+    """Transpose eight masks in place: bit 8j + k of mask b becomes bit b of byte j of mask k."""
+    for step, keep in ((1, U(0x5555555555555555)), (2, U(0x3333333333333333)), (4, U(0x0F0F0F0F0F0F0F0F))):
+        for low in range(first, first + 8):
+            if not low & step:
+                lower, upper = bits[low], bits[low + step]
+                for word in range(WORDS):
+                    differing = (lower[word] >> U(step) ^ upper[word]) & keep
+                    lower[word] ^= differing << U(step)
+                    upper[word] ^= differing
+
+
+@njit(inline="always")
+def _find_leaves(plan: Any, tree: int, above: Any, right_of: Any, bits: Any) -> None:
+    """Leave each row's Gray code in `bits`: its low byte in the first eight masks, and any high byte in the rest."""
+    used = 16 if plan.first_value[tree + 1] - plan.first_value[tree] > 256 else 8
+    bits[:used] = 0
+    for at in range(plan.first_split[tree], plan.first_split[tree + 1]):
+        edge, before, beyond, slot, bit = plan.splits[at]
+        for word in range(WORDS):
+            rows = right_of[beyond, word] | right_of[before, word] & above[edge, word]
+            right_of[slot, word] = rows
+            bits[bit, word] ^= rows
+    for first in range(0, used, 8):
+        _bits_to_bytes(bits, first)
+
+
+@njit(cache=True, nogil=True)
+def sum_trees(x: Any, plan: Any) -> Any:
+    """From [features, rows] to each row's leaves, added in float32 and in order, just as ONNX Runtime adds them."""
+    above, bits = np.empty((len(plan.edges), WORDS), np.uint64), np.empty((4, 16, WORDS), np.uint64)
+    right_of = np.zeros((plan.splits[:, 3].max() + 1, WORDS), np.uint64)
+    right_of[_ALL] = ~U(0)
+    codes, sums = bits.reshape(4, -1).view(np.uint8), np.empty(BLOCK, np.float32)
+    out, firsts = np.empty(x.shape[1], np.float32), plan.first_value
+    for start in range(0, len(out), BLOCK):
+        _test_rows(x, start, plan, above)
+        sums[:] = 0
+        for tree in range(0, len(firsts) - 1, 4):
+            count = min(4, len(firsts) - 1 - tree)
+            for each in range(count):
+                _find_leaves(plan, tree + each, above, right_of, bits[each])
+            sizes = np.diff(firsts[tree : tree + count + 1])
+            if count == 4 and sizes.max() <= 256:  # four at a time spares most of the loads and stores of `sums`
+                a, b = plan.values[firsts[tree] :], plan.values[firsts[tree + 1] :]
+                c, d = plan.values[firsts[tree + 2] :], plan.values[firsts[tree + 3] :]
+                for at in range(BLOCK):
+                    sums[at] = sums[at] + a[codes[0, at]] + b[codes[1, at]] + c[codes[2, at]] + d[codes[3, at]]
+                continue
+            for each, size in enumerate(sizes):
+                values = plan.values[firsts[tree + each] :]
+                for at in range(BLOCK):
+                    sums[at] += values[(U(codes[each, at]) | U(codes[each, BLOCK + at]) << U(8)) & U(size - 1)]
+        for row in range(min(BLOCK, len(out) - start)):
+            bit, word = divmod(row, WORDS)
+            out[start + row] = sums[(bit % 8 * WORDS + word) * 8 + bit // 8]
+    return out
