@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+WITH_DATA = $(if $(DATA),--data "$(patsubst ~/%,$(HOME)/%,$(DATA))")
 
-.PHONY: run test accept papers studies
+.PHONY: run test accept papers studies bench scale soak
 
 run: .venv/installed
-	@$(BIN)/floodwall run $(if $(DATA),--data "$(patsubst ~/%,$(HOME)/%,$(DATA))")
+	@$(BIN)/floodwall run $(WITH_DATA)
 
 test: .venv/installed
 	$(BIN)/ruff check .
@@ -22,6 +23,17 @@ papers studies: .venv/installed
 	$(if $(DATA),ln -sfn "$$(cd "$(DATA)" && pwd)" experiments/data)
 	$(BIN)/floodwall init . > /dev/null
 	$(BIN)/dvc repro experiments/dvc.yaml:$@
+
+# docs/scale.md describes these. ARGS="--size 0.1" makes a trial.
+bench: .venv/peers
+	$(BIN)/python -m benchmarks ratios commands $(WITH_DATA) $(ARGS)
+
+scale soak: .venv/installed
+	$(BIN)/python -m benchmarks $@ $(WITH_DATA) $(ARGS)
+
+.venv/peers: .venv/installed
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[bench]'
+	touch $@
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Floodwall needs Python 3.11 or later: set PYTHON.")'

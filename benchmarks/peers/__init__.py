@@ -1,0 +1,1 @@
+"""What people would use instead, each as its own documentation suggests, and none of it handicapped."""

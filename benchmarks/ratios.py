@@ -1,0 +1,23 @@
+"""Every race against a peer, as one table."""
+
+from benchmarks import packets, scoring, training
+from benchmarks.rig import Rig
+from experiments.lab import Table, table
+from floodwall.progress import say
+
+RACES = (
+    *(scoring.batch, scoring.file, scoring.http),
+    *(packets.ordinary_packets, packets.spoofed_packets),
+    *(training.paper_training, training.generator),
+)
+
+
+def run(rig: Rig) -> list[Table]:
+    rows, notes = [], []
+    for race in (race for races in RACES if rig.only in races.__name__ for race in races(rig)):
+        say(f"{race.work}: {race.ours} against {race.theirs}, {race.ratio:.1f} times")
+        rig.require(race.ratio >= (race.must or 0), f"{race.must} times for {race.work}")
+        rows.append([race.work, race.peer, race.ours, race.theirs, f"{race.ratio:.1f}x", race.must and f"{race.must}x"])
+        notes.append(race.note)
+    headings = ("Work", "Peer", "Floodwall", "The peer", "Ratio", "Target")
+    return [table("Beside the peers", headings, rows, " ".join(filter(None, notes)))]
