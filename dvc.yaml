@@ -152,6 +152,7 @@ stages:
       - build/selected.json
       - build/models
       - build/evaluated.json
+      - reports/timings.json
       - build/victim
       - ${code}/incidents
       - ${code}/stages/gate.py
@@ -185,6 +186,7 @@ stages:
       - ${code}/reports
       - ${code}/operations/study.py
       - ${code}/evaluation/deployment.py
+      - ${code}/evaluation/network.py
       - ${code}/simulation
     params: [seed, network]
     outs: [reports/index.html, reports/plots]

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from floodwall.simulation import legitimate
-from floodwall.simulation.scenarios import Stage
+from floodwall.simulation.stage import Stage
 from floodwall.simulation.talk import CLIENT, EPOCH, random_hosts
 from floodwall.traffic.packets import SYN, address_texts, in_time_order
 from floodwall.traffic.schema import COLUMNS, CORE, EXTRA, TCP, TIMES, Array

@@ -67,7 +67,7 @@ def _cases(records: pl.DataFrame) -> list[Case]:
 def run(rig: Rig) -> list[Table]:
     workspace, first = create(rig.scratch / "serving", None), rig.workspace.registry.champion()
     shutil.copytree(rig.workspace.registry.home, workspace.registry.home)
-    other = rig.artifacts.path(f"models/{BASELINE}/model.onnx").read_bytes()
+    other = rig.artifacts.graph(f"models/{BASELINE}/model")
     second = Bundle.of(first.manifest, first.graphs | {RECORD_MODEL: other})
     cases = _cases(rig.artifacts.table("ingested/test").select(CORE))
 

@@ -1,13 +1,17 @@
 import os
+import shutil
+import subprocess
 import sys
+import sysconfig
 
 # Two test workers share two cores, and OpenMP's threads spin when they have to wait for one.
 if "PYTEST_XDIST_WORKER" in os.environ or "-n" in sys.argv:
     os.environ["OMP_NUM_THREADS"] = "1"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes compiles the source again
 
 import pytest
 from filelock import FileLock
-from helpers import call, copy_workspace, new_workspace, real_data
+from helpers import ROOT, call, copy_workspace, new_workspace, pip, real_data
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -24,14 +28,55 @@ def data():
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory):
-    """A shrunken demo workspace after `dvc repro`, shared by all workers. Tests that change it use `workspace`."""
+def once(tmp_path_factory):
+    """Gives the path of something that all workers share, which the first to ask makes."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "a demo workspace"
-    with FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            call(new_workspace(folder), "dvc", "repro")
-    return folder
+
+    def shared(name, make):
+        path = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+        with FileLock(f"{path}.lock"):
+            if not path.exists():
+                make(path)
+        return path
+
+    return shared
+
+
+@pytest.fixture(scope="session")
+def strays(once):
+    """The log of attempts to go beyond loopback, by any process that a test starts."""
+    log = once("strays.log", lambda path: path.touch())
+    if sys.platform == "linux" and shutil.which("cc"):
+        build = ["cc", "-shared", "-fPIC", ROOT / "tests/loopback_only.c", "-ldl", "-o"]
+        guard = once("loopback_only.so", lambda path: subprocess.run([*build, path], check=True))
+        os.environ.update(LD_PRELOAD=str(guard), LOOPBACK_ONLY_LOG=str(log))
+    return log
+
+
+@pytest.fixture(autouse=True)
+def keeps_to_loopback(strays):
+    before = strays.read_text()
+    yield
+    assert strays.read_text() == before
+
+
+@pytest.fixture(scope="session")
+def installed(once, strays):
+    """The `floodwall` command of a built wheel, in an environment that does not have the checkout on its path."""
+
+    def install(env):
+        call(env.parent, sys.executable, "-m", "venv", "--without-pip", env)
+        pip(env / "bin/python", "--no-deps", ROOT)
+        (packages,) = env.glob("lib/*/site-packages")
+        (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))  # the dependencies, to save minutes
+
+    return once("an environment", install) / "bin/floodwall"
+
+
+@pytest.fixture(scope="session")
+def trained(once, installed):
+    """A shrunken demo workspace after the wheel's `init` and `dvc repro`. Tests that change it use `workspace`."""
+    return once("a demo workspace", lambda folder: call(new_workspace(folder, command=installed), "dvc", "repro"))
 
 
 @pytest.fixture
@@ -41,5 +86,5 @@ def workspace(trained, tmp_path):
 
 def pytest_collection_modifyitems(items):
     """The longest go first, so that neither worker is left with one at the end."""
-    longest = ("test_operations.py", "test_service.py", "test_experiments.py", "test_incidents.py", "test_pipeline.py")
-    items.sort(key=lambda item: (*longest, item.path.name).index(item.path.name))
+    longest = ("operations", "service", "experiments", "methods", "faults", "incidents", "pipeline", "cluster")
+    items.sort(key=lambda item: (*longest, name := item.path.stem.removeprefix("test_")).index(name))

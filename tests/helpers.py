@@ -47,6 +47,12 @@ def call(folder, *command, expect=0, **options):
     return done
 
 
+def pip(python, *arguments):
+    """The one thing that may reach the network."""
+    unguarded = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    call(ROOT, "pip", "--python", python, "install", "--quiet", *arguments, env=unguarded)
+
+
 def floodwall(folder, *arguments, **options):
     return call(folder, "floodwall", *arguments, **options)
 
@@ -67,8 +73,8 @@ def set_params(workspace, detectors=None, **sections):
     yaml.dump(params, path)
 
 
-def new_workspace(folder, *arguments, detectors=ONE_DETECTOR):
-    floodwall(folder.parent, "init", folder, *arguments)
+def new_workspace(folder, *arguments, detectors=ONE_DETECTOR, command="floodwall"):
+    call(folder.parent, command, "init", folder, *arguments)
     set_params(folder, detectors, **SHRUNKEN)
     return folder
 

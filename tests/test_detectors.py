@@ -7,6 +7,7 @@ import pytest
 import torch
 from helpers import labelled
 
+from floodwall.detectors import available
 from floodwall.detectors.shared import contract
 from floodwall.detectors.shared.exporting import export
 from floodwall.detectors.transformer import Transformer
@@ -30,7 +31,7 @@ def balanced_accuracy(scores):
     return ((scores[HELD_OUT.attack] > 0.5).mean() + (scores[~HELD_OUT.attack] <= 0.5).mean()) / 2
 
 
-@pytest.mark.parametrize("name", contract.available())
+@pytest.mark.parametrize("name", available())
 def test_it_learns_exports_and_repeats(name):
     model, agreement = export(train(name), HELD_OUT.columns)
     scores = model.score(HELD_OUT.columns)
@@ -41,7 +42,7 @@ def test_it_learns_exports_and_repeats(name):
     assert export(train(name), HELD_OUT.columns)[0].graph == model.graph
 
 
-@pytest.mark.parametrize("name", contract.available())
+@pytest.mark.parametrize("name", available())
 def test_it_takes_pca_and_a_sample_and_says_so(name, capsys):
     detector = train(name, log=True, scale="minmax", pca=6, max_rows=1200)
     assert balanced_accuracy(export(detector, HELD_OUT.columns)[0].score(HELD_OUT.columns)) > 0.75

@@ -52,9 +52,11 @@ def test_a_small_source_or_family_fails_alone_once_it_has_enough_rows():
 
 def test_the_winner_passes_then_is_strongest_then_is_cheapest():
     candidates = {"fails": figures(recall=0.98, adaptive_recall=1), "weak": figures(adaptive_recall=0.92)}
-    cost = {"fails": 1, "weak": 1, "dear": 9, "cheap": 2}
-    assert pick_winner(candidates, cost, PARAMS.gate) == "weak"
-    assert pick_winner(candidates | {"dear": figures(), "cheap": figures()}, cost, PARAMS.gate) == "cheap"
+    speed = {"fails": 99, "weak": 99, "best": 10, "as good": 16}
+    assert pick_winner(candidates, speed, PARAMS.gate) == "weak"
+    candidates |= {"best": figures(), "as good": figures(adaptive_recall=0.968)}
+    assert pick_winner(candidates, speed, PARAMS.gate) == "as good"
+    assert pick_winner(candidates, speed | {"as good": 11}, PARAMS.gate) == "best"
 
 
 def test_a_challenger_may_be_worse_only_within_the_tolerance():

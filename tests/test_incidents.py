@@ -15,11 +15,12 @@ from servers import wait_for
 
 from floodwall.evaluation.deployment import three_phases
 from floodwall.evaluation.scenarios import can_vouch, play
-from floodwall.incidents.evidence import Lists
+from floodwall.incidents.targets import Lists
 from floodwall.incidents.watch import Verdicts, Watch
 from floodwall.runtime.bundle import VICTIM_MODEL, Bundle
 from floodwall.simulation import floods, legitimate
-from floodwall.simulation.scenarios import HOST, Stage, scenario
+from floodwall.simulation.scenarios import scenario
+from floodwall.simulation.stage import HOST, Stage
 from floodwall.simulation.talk import EPOCH, Talk, random_hosts
 from floodwall.stages import victim
 from floodwall.traffic.captures import Capture

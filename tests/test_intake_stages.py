@@ -114,3 +114,11 @@ def test_params_survive_windows(tmp_path):
     clean, path = workspace.params, tmp_path / "params.yaml"
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
     assert Workspace(tmp_path).params == clean
+
+
+def test_params_in_utf_16_and_misnamed_rules_are_named(tmp_path):
+    with pytest.raises(InputError, match=r"Rename it to labels.yaml"):
+        intake(tmp_path, {"a.csv": RECORDS, "Labels.yml": RECORDS.head(0)})
+    (tmp_path / "params.yaml").write_text((tmp_path / "params.yaml").read_text(), "utf-16")
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        Workspace(tmp_path).params  # noqa: B018

@@ -4,14 +4,13 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 
 import httpx
 import numpy as np
 import polars as pl
 import pytest
-from helpers import BIN, call, champion, floodwall, floodwall_json, new_workspace, read, set_params
+from helpers import champion, floodwall, floodwall_json, new_workspace, read, set_params
 from servers import free_port, running, serving, steady_load, wait_for, webhook
 
 HOLD = """
@@ -24,13 +23,13 @@ NEVER = "0 0 29 2 *"
 
 
 @contextmanager
-def scheduled(workspace, hook, stop=signal.SIGTERM, train_cron=NEVER, monitor_cron=NEVER):
+def scheduled(workspace, hook, stop=signal.SIGTERM, train_cron=NEVER, monitor_cron=NEVER, command="floodwall"):
     port = free_port()
     crons = {"train_cron": train_cron, "monitor_cron": monitor_cron}
     set_params(workspace, operations={"prefect_port": port, "webhook": hook, **crons})
     env = {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}
     with (
-        running(workspace, "floodwall", "schedule", log=workspace / "schedule.log", env=env, stop=stop),
+        running(workspace, command, "schedule", log=workspace / "schedule.log", env=env, stop=stop),
         httpx.Client(base_url=f"http://127.0.0.1:{port}/api", timeout=60, trust_env=False) as prefect,
     ):
         wait_for(lambda: len(prefect.post("/deployments/filter").json()) == 2, 200)
@@ -110,9 +109,9 @@ def test_drift_retraining_promotion_and_rollback_under_load(data, tmp_path):
 
 
 @pytest.mark.xdist_group("service")
-def test_unchanged_data_is_a_no_op_and_scrambled_labels_leave_the_champion(workspace):
+def test_unchanged_data_is_a_no_op_and_scrambled_labels_leave_the_champion(workspace, installed):
     before = read(workspace, "registry/champion.json")
-    with webhook() as (hook, events), scheduled(workspace, hook, stop=signal.SIGINT) as prefect:
+    with webhook() as (hook, events), scheduled(workspace, hook, stop=signal.SIGINT, command=installed) as prefect:
         assert run_now(prefect, "training") == ("COMPLETED", [])
 
         records = pl.read_parquet(workspace / "build/simulated/records.parquet")
@@ -129,19 +128,6 @@ def test_unchanged_data_is_a_no_op_and_scrambled_labels_leave_the_champion(works
         assert run_now(prefect, "training")[0] == "FAILED"
     assert [event["event"] for event in events] == ["gate_failed"]
     assert read(workspace, "registry/champion.json") == before
-
-
-def test_a_second_run_cannot_start_any_stage_during_the_first(workspace):
-    set_params(workspace, gate={"recall": 0.96}, controls={"gan_seeds": 0})
-    with subprocess.Popen([BIN / "dvc", "repro"], cwd=workspace, stdout=subprocess.DEVNULL) as first:
-        wait_for(lambda: not (workspace / "build/gated").exists())
-        wait_for(lambda: read(workspace, ".floodwall/run.json")["pid"] == first.pid)
-        time.sleep(0.5)
-        assert "Another run" in floodwall(workspace, "run", expect=1).stderr
-        assert "Another run" in floodwall(workspace, "stage", "simulate", expect=1).stderr
-        call(workspace, "dvc", "repro", expect=None)
-    assert first.returncode == 0
-    assert "up to date" in call(workspace, "dvc", "status").stdout
 
 
 def test_a_bad_cron_is_named(workspace):

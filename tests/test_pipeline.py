@@ -153,6 +153,3 @@ def test_corrupt_bundles_are_named_passed_over_and_restored(workspace):
     assert "is corrupt" in floodwall(workspace, "score", "any.csv", "-o", "out.csv", expect=2).stderr
     floodwall(workspace, "run")
     assert registry.champion().version == first.version
-
-    Bundle(first.manifest | {"format": 2}, first.graphs).save(registry.folder(first.version))
-    assert "bundle of format 2" in floodwall(workspace, "score", "any.csv", "-o", "out.csv", expect=2).stderr

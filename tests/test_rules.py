@@ -66,6 +66,7 @@ def test_captures_train_both_models(tmp_path):
         ("rules: [{label: syn, dst: 10.0.0.300}]", '"10.0.0.300" is not an address'),
         ("rules: [{label: syn, files: b.csv}]", '"b.csv" matches no source or file'),
         ("rules: [{label: syn, start: 01/02/2024}]", "rules.0.start"),
+        ("rules: [{label: syn, start: 20240102}]", "rules.0.start: write it like"),
         ("rules: [{label: syn, start: 2024-01-02, end: 2024-01-01}]", "end must be after start"),
         ("rules: [{label: syn, dst: 10.0.0.1}]", "a.csv has no labels"),
     ],

@@ -15,7 +15,7 @@ import jsonschema
 import numpy as np
 import polars as pl
 import pytest
-from helpers import ROOT, as_cic, call, champion, copy_workspace, floodwall, floodwall_json, set_params, simulated
+from helpers import ROOT, as_cic, call, champion, copy_workspace, floodwall, floodwall_json, pip, set_params, simulated
 from servers import serving, steady_load, wait_for
 
 from benchmarks import load
@@ -271,8 +271,7 @@ def test_the_bento_serves_alone_behind_its_token(workspace, tmp_path, expected):
     assert f"onnxruntime=={version('onnxruntime')}" in requirements.read_text()
     call(tmp_path, sys.executable, "-m", "venv", "--without-pip", "clean")
     python = tmp_path / "clean/bin/python"
-    install = ("install", "--quiet", "--no-compile", "-c", ROOT / "constraints.txt", "-r", requirements)
-    call(tmp_path, "pip", "--python", python, *install)
+    pip(python, "--no-compile", "-c", ROOT / "constraints.txt", "-r", requirements)
     probe = "import importlib.util as u; print([m for m in ('torch', 'sklearn', 'floodwall') if u.find_spec(m)])"
     assert call(tmp_path, python, "-c", probe).stdout == "[]\n"
 

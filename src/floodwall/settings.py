@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from floodwall.errors import InputError
 
@@ -33,9 +33,17 @@ def checked(kind: type[S], values: Any, file: str, under: tuple[str, ...] = ()) 
         raise InputError(f"{file}: {'; '.join(faults)}.") from None
 
 
+def _in_a_line(error: Exception) -> str:
+    if isinstance(error, MarkedYAMLError) and error.problem_mark:
+        return f"line {error.problem_mark.line + 1}: {error.problem:.200}."
+    return " ".join(str(error).split())[:300]
+
+
 def load(kind: type[S], path: Path) -> S:
     try:
-        values = YAML(typ="safe").load(path)  # YAML 1.2, as DVC reads it
+        values = YAML(typ="safe").load(path.read_text("utf-8-sig"))  # YAML 1.2, as DVC reads it
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (YAMLError, ValueError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())[:300]}") from None
+        raise InputError(f"{path} is not valid YAML: {_in_a_line(error)}") from None
     return checked(kind, values, str(path))

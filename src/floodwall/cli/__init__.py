@@ -5,7 +5,7 @@ import sys
 import typer
 
 from floodwall.cli import operations, packets, records, training
-from floodwall.errors import InputError, RunError
+from floodwall.errors import InputError, RunError, explained
 
 app = typer.Typer(
     help="Train, harden, gate and serve a DDoS detector.\n\nExample: floodwall init demo && cd demo && floodwall run",
@@ -26,10 +26,8 @@ app.command(hidden=True)(training.stage)
 def main() -> None:
     """Exit 2 on bad input and 1 when a run cannot finish, with a message and no traceback."""
     try:
-        app(prog_name="floodwall")
+        with explained():
+            app(prog_name="floodwall")
     except (InputError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
-    except OSError as error:
-        print(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.", file=sys.stderr)
-        sys.exit(2 if error.filename else 1)

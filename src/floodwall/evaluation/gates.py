@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from floodwall.evaluation.trial import Figures
 from floodwall.params import GATE_METRICS, GateParams
 
+EQUAL_STRAIN = 0.01
+MUCH_FASTER = 1.5  # beyond the noise in a timing, so that reruns pick the same model
+
 TITLES = {
     "recall": "Recall",
     "fpr": "False positives",
@@ -82,11 +85,13 @@ def strain(figures: Figures, gate: GateParams) -> float:
     return sum((1 - figures[metric]) / max(1 - getattr(gate, metric), 0.001) for metric in metrics) / len(metrics)
 
 
-def pick_winner(validation: Mapping[str, Figures], cost: Mapping[str, float], gate: GateParams) -> str:
-    """Fewest failed gates, then least strain, then least cost. It never sees the test split."""
-    return min(
-        validation,
-        key=lambda name: (len(failures(validation[name], gate)), round(strain(validation[name], gate), 3), cost[name]),
+def pick_winner(validation: Mapping[str, Figures], speed: Mapping[str, float], gate: GateParams) -> str:
+    """Fewest failed gates, then least strain, unless a much faster model is as good. It never sees the test split."""
+    ranks = {name: (len(failures(figures, gate)), strain(figures, gate)) for name, figures in validation.items()}
+    failed, least = ranks[best := min(ranks, key=ranks.__getitem__)]
+    equals = [name for name, rank in ranks.items() if rank <= (failed, least + EQUAL_STRAIN)]
+    return max(
+        (name for name in equals if speed[name] >= MUCH_FASTER * speed[best]), key=speed.__getitem__, default=best
     )
 
 

@@ -29,13 +29,13 @@ def _seconds(work: Callable[[], object], times: int) -> Array:
 
 def speed(model: Model, rows: Labelled) -> dict[str, float]:
     """On one core, from normalised columns to scores."""
-    one, many = take(rows.columns, slice(1)), take(rows.columns, np.arange(SAMPLE) % len(rows))
+    one, many = take(rows.columns, slice(1)), take(rows.columns, np.arange(CHUNK_ROWS) % len(rows))
     model.warm()
     latency = _seconds(lambda: model.score(one), 200)
     return {
         "latency_p50_us": float(np.median(latency) * 1e6),
         "latency_p99_us": float(np.quantile(latency, 0.99) * 1e6),
-        "rows_per_second": SAMPLE / float(_seconds(lambda: model.score(many, parallel=False), 3).min()),
+        "rows_per_second": CHUNK_ROWS / float(_seconds(lambda: model.score(many, parallel=False), 3).min()),
     }
 
 

@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from floodwall.incidents.evidence import Target, exchanged_data
+from floodwall.incidents.evidence import exchanged_data
+from floodwall.incidents.targets import Target
 from floodwall.incidents.watch import Watch
 from floodwall.incidents.windows import TICK
 from floodwall.progress import track
 from floodwall.runtime.bundle import Bundle
 from floodwall.runtime.model import Model
 from floodwall.simulation.legitimate import api_call, lookup
-from floodwall.simulation.scenarios import ATTACKS, BENIGN, HOST, Scenario, Stage, scenario
+from floodwall.simulation.scenarios import ATTACKS, BENIGN, Scenario, scenario
+from floodwall.simulation.stage import HOST, Stage
 from floodwall.simulation.talk import EPOCH
 from floodwall.traffic.flows import core_of
 from floodwall.traffic.meter import Meter

@@ -3,15 +3,13 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
+from floodwall.incidents.targets import NO_LISTS, Lists, Target, prefix_lo
 from floodwall.incidents.vectors import Kind, kind_of, vectors_of
 from floodwall.incidents.windows import TICK, Window
 from floodwall.traffic.hashing import mix
-from floodwall.traffic.networks import Networks
-from floodwall.traffic.packets import V4, address_text, is_v4
 from floodwall.traffic.schema import Array, Columns
 
 MIN_FLOWS, MIN_PACKETS = 10, 500  # in a window; either makes a row
@@ -41,41 +39,6 @@ FEATURES = (
     "record_flagged",
     "known_bad",
 )
-
-
-class Target(NamedTuple):
-    hi: int
-    lo: int
-    is_prefix: bool  # a /24 or a /64
-
-    @property
-    def _v4(self) -> bool:
-        return self.hi == 0 and self.lo >> 32 == V4 >> 32
-
-    @property
-    def prefix(self) -> "Target":
-        return Target(self.hi, self.lo >> 8 << 8 if self._v4 else 0, True)
-
-    def __str__(self) -> str:
-        return address_text(self.hi, self.lo) + ("/24" if self._v4 else "/64") * self.is_prefix
-
-    def covers(self, flows: Array) -> Array:
-        lo = _prefix_lo(flows["dst_hi"], flows["dst_lo"]) if self.is_prefix else flows["dst_lo"]
-        return (flows["dst_hi"] == self.hi) & (lo == self.lo)
-
-
-def _prefix_lo(hi: Array, lo: Array) -> Array:
-    return np.where(is_v4(hi, lo), lo >> np.uint64(8) << np.uint64(8), np.uint64(0))
-
-
-@dataclass(frozen=True)
-class Lists:
-    own: Networks  # if any are given, only these are watched
-    never_drop: Networks
-    known_bad: Networks
-
-
-NO_LISTS = Lists(Networks(), Networks(), Networks())
 
 
 @dataclass(frozen=True)
@@ -160,7 +123,7 @@ class Observer:
         counted = np.flatnonzero(watched & (window.new | ~established))
         if not len(counted):
             return
-        for is_prefix, place in ((True, _prefix_lo(hi, lo)), (False, lo)):
+        for is_prefix, place in ((True, prefix_lo(hi, lo)), (False, lo)):
             targets = mix(mix(hi) ^ place)
             ordered, settled = np.sort(targets), np.sort(targets[established & window.new & ~flows["sequel"]])
             for group in _busy_groups(targets[counted] + vectors[counted].astype(np.uint64), window.packets[counted]):
@@ -189,7 +152,7 @@ class Observer:
             sample = members[:: len(members) // SAMPLE + 1]
             hi, lo = window.flows["src_hi"][sample], window.flows["src_lo"][sample]
             upper = mix(hi)
-            sources, prefixes = (len(_counts(upper ^ part)) for part in (lo, _prefix_lo(hi, lo)))
+            sources, prefixes = (len(_counts(upper ^ part)) for part in (lo, prefix_lo(hi, lo)))
             packets, size = window.packets[members].sum(), window.size[members].sum()
             baseline = self._faded((target, vector), window.start) / -math.expm1(-age / MEMORY) if age else 0.0
             features = {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floodwall.incidents.evidence import Target
+from floodwall.incidents.targets import Target
 from floodwall.incidents.vectors import Kind, filter_of, kind_of
 from floodwall.traffic.packets import address_text
 from floodwall.traffic.schema import Array

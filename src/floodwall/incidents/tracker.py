@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from floodwall.incidents.evidence import Lists, Row, Target
+from floodwall.incidents.evidence import Row
 from floodwall.incidents.signatures import Signature, top_sources
+from floodwall.incidents.targets import Lists, Target
 from floodwall.incidents.vectors import kind_of, name_of, vectors_of
 from floodwall.incidents.windows import TICK, Window
 from floodwall.traffic.schema import Array

@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from floodwall.incidents.evidence import NO_LISTS, Lists, Observer, as_columns, no_opinion
+from floodwall.incidents.evidence import Observer, as_columns, no_opinion
+from floodwall.incidents.targets import NO_LISTS, Lists
 from floodwall.incidents.tracker import Event, Tracker
 from floodwall.incidents.windows import GRACE, TICK, Step, steps_over
 from floodwall.runtime.bundle import Bundle

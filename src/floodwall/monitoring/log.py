@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import threading
 import time
 from contextlib import suppress
@@ -9,23 +10,28 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from floodwall.errors import InputError
 from floodwall.files import replacing
 from floodwall.monitoring.window import Reservoir
 from floodwall.progress import say
 from floodwall.traffic.reader import Batch
+from floodwall.traffic.schema import CORE
 
-FORMAT = 1
+FORMAT, FORMAT_KEY = 1, b"floodwall.format"
 ROWS_A_FLUSH = 2500
 SEGMENT_ROWS = 5000
+# What every segment holds. Any extra columns that a champion read come besides.
+_SCHEMA = dict.fromkeys(CORE, pl.Float32()) | {"usable": pl.Boolean(), "attack": pl.Boolean(), "logged": pl.Int64()}
 
 log = logging.getLogger("bentoml.floodwall")
 
 
 def _segments(folder: Path) -> list[Path]:
     """Newest first: names begin with the time of the last write."""
-    return sorted(folder.glob("[0-9]*.parquet"), reverse=True)
+    return sorted((path for path in folder.glob("*.parquet") if re.fullmatch(r"\d+-\d+", path.stem)), reverse=True)
 
 
 class TrafficLog:
@@ -55,7 +61,7 @@ class TrafficLog:
             try:
                 self._write(rows.with_columns(logged=time.time_ns()))
                 self._failing = False
-            except (OSError, pl.exceptions.PolarsError) as error:
+            except (OSError, pa.ArrowException) as error:
                 if not self._failing:
                     log.error("The traffic log cannot be written, so drift checks will see nothing new: %s", error)
                 self._failing = True
@@ -69,12 +75,17 @@ class TrafficLog:
         else:
             self._prune()
         with replacing(path) as scratch:
-            rows.write_parquet(scratch, metadata={"floodwall.format": str(FORMAT)})
+            table = rows.to_arrow().replace_schema_metadata({FORMAT_KEY: str(FORMAT)})
+            pq.write_table(table, scratch, compression="zstd", write_page_checksum=True)
         self._open = (path, rows) if rows.height < SEGMENT_ROWS else None
         if not self._open:
             self._prune()
 
     def _prune(self) -> None:
+        for left in self._folder.glob(".*.partial"):  # by a killed worker
+            with suppress(FileNotFoundError):
+                if time.time() - left.stat().st_mtime > 60:
+                    left.unlink()
         total = 0
         for path in _segments(self._folder):
             with suppress(FileNotFoundError):  # another worker prunes too
@@ -84,16 +95,18 @@ class TrafficLog:
 
 
 def _read_segment(path: Path) -> pl.DataFrame | None:
-    try:
-        content = path.read_bytes()
-        if (written := int(pl.read_parquet_metadata(content)["floodwall.format"])) > FORMAT:
+    content = pa.BufferReader(path.read_bytes())
+    with suppress(KeyError, TypeError, ValueError, OSError, pa.ArrowException, pl.exceptions.PolarsError):
+        segment = pq.ParquetFile(content, page_checksum_verification=True)
+        if (written := int(segment.metadata.metadata[FORMAT_KEY])) > FORMAT:
             raise InputError(
                 f"{path} is a traffic log of format {written}, and this Floodwall reads up to {FORMAT}. Upgrade it."
             )
-        return pl.read_parquet(content)
-    except (KeyError, ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        say(f"warning: {path} is corrupt, and was left out.")
-        return None
+        rows = pl.DataFrame(segment.read())
+        if _SCHEMA.items() <= rows.schema.items() and rows["logged"].count() == rows.height:
+            return rows
+    say(f"warning: {path} is corrupt, and was left out.")
+    return None
 
 
 def latest(folder: Path, rows: int) -> pl.DataFrame:

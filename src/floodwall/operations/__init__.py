@@ -1,1 +1,1 @@
-"""What the Prefect flows and `floodwall serve` need around them: servers, packaging and notifications."""
+"""What the commands, the stages and the flows do with files, processes and other machines."""

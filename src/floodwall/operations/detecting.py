@@ -6,9 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
-from floodwall.incidents.evidence import Lists
 from floodwall.incidents.from_records import Recorded
 from floodwall.incidents.live import with_silences
+from floodwall.incidents.targets import Lists
 from floodwall.incidents.tracker import Event
 from floodwall.incidents.watch import Verdicts, Watch
 from floodwall.incidents.windows import Windows

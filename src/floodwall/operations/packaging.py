@@ -26,6 +26,7 @@ NEEDS = (
     "onnx",
     "onnxruntime",
     "polars",
+    "psutil",
     "pyarrow",
     "pydantic",
     "ruamel.yaml",

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from floodwall.errors import InputError, TooLargeError
-from floodwall.evaluation.deployment import network_effect, simulated_traffic, three_phases
+from floodwall.evaluation.deployment import simulated_traffic, three_phases
+from floodwall.evaluation.network import network_effect
 from floodwall.incidents.windows import GRACE, TICK
 from floodwall.runtime.bundle import Bundle
 from floodwall.traffic.magic import is_capture

@@ -33,7 +33,7 @@ def check_drift(workspace: Workspace, file: Path | None = None) -> dict[str, Any
     path = workspace.registry.folder(bundle.version) / REFERENCE
     try:
         reference = pl.read_parquet(path.read_bytes())
-    except pl.exceptions.PolarsError as error:
-        raise CorruptBundleError(f"{path} is corrupt. Copy it back from build/gated, or retrain.") from error
+    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise CorruptBundleError(f"{path} is missing or corrupt. Copy it back from build/gated, or retrain.") from error
     drift = assess(window, bundle, reference, params.drift, params.gate)
     return publish(drift, bundle, params.drift, file.name if file else "served traffic", workspace.reports / "drift")

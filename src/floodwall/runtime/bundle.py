@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from floodwall.errors import CorruptBundleError, InputError
-from floodwall.files import read_json, write_json
+from floodwall.files import read_json, write_bytes, write_json
 from floodwall.runtime.model import Model
 from floodwall.traffic.schema import CORE
 
@@ -23,6 +23,11 @@ _DECIDING = ("features", "threshold", "meter")
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _checksum(manifest: Mapping[str, Any]) -> str:
+    """Of all the manifest, where the version covers only what makes it the same model."""
+    return _digest(json.dumps(manifest).encode())
 
 
 def _version(manifest: Mapping[str, Any], graphs: Mapping[str, bytes]) -> str:
@@ -51,6 +56,8 @@ class Bundle:
                     f"{folder} is a bundle of format {manifest['format']}, and this Floodwall reads up to {FORMAT}. "
                     "Upgrade Floodwall."
                 )
+            if manifest.pop("checksum", None) not in (None, _checksum(manifest)):
+                raise ValueError("its manifest has been changed")
             graphs = {name: (folder / name).read_bytes() for name in manifest["graphs"]}
             if _version(manifest, graphs) != manifest["version"]:
                 raise ValueError("its content does not match its version")
@@ -62,10 +69,9 @@ class Bundle:
         return cls(manifest, graphs)
 
     def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
         for name, graph in self.graphs.items():
-            (folder / name).write_bytes(graph)
-        write_json(folder / MANIFEST, self.manifest)
+            write_bytes(folder / name, graph)
+        write_json(folder / MANIFEST, self.manifest | {"checksum": _checksum(self.manifest)})
 
     @cached_property
     def model(self) -> Model:

@@ -68,7 +68,6 @@ class Registry:
     def _changing(self, event: str) -> Iterator[list[str]]:
         from filelock import FileLock
 
-        self.home.mkdir(parents=True, exist_ok=True)
         with FileLock(self.home / "champion.lock"):
             state = self.state()
             before = next(reversed(state["line"]), None)
@@ -97,7 +96,8 @@ class Registry:
 
     def promote(self, bundle: Bundle, reference: Path) -> None:
         with self._changing("promotion") as line:
-            self._store(bundle, reference)
+            if bundle.version not in line or not self._whole(bundle.version):  # a whole one is never put at risk
+                self._store(bundle, reference)
             Bundle.open(self.folder(bundle.version))
             if line[-1:] != [bundle.version]:
                 line.append(bundle.version)

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from floodwall.files import read_json, replacing, write_json
+from floodwall.files import read_json, replacing, write_bytes, write_json
 from floodwall.traffic.dataset import Labelled
 from floodwall.traffic.reader import columns_of
 from floodwall.traffic.schema import Columns
@@ -34,6 +34,12 @@ class Artifacts:
 
     def write_facts(self, name: str, value: Any) -> None:
         write_json(self.path(f"{name}.json"), value)
+
+    def write_graph(self, name: str, graph: bytes) -> None:
+        write_bytes(self.path(f"{name}.onnx"), graph)
+
+    def graph(self, name: str) -> bytes:
+        return self.path(f"{name}.onnx").read_bytes()
 
     def split(self, name: str) -> Labelled:
         return Labelled(self.table(f"ingested/{name}"))

@@ -19,7 +19,7 @@ def trial_on(workspace: Workspace, split: str) -> Trial:
 
 
 def exported(artifacts: Artifacts, name: str) -> Model:
-    return Model(artifacts.path(f"models/{name}/model.onnx").read_bytes(), artifacts.facts("selected")["features"])
+    return Model(artifacts.graph(f"models/{name}/model"), artifacts.facts("selected")["features"])
 
 
 def run(workspace: Workspace) -> None:

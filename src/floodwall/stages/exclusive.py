@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import psutil
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from floodwall.errors import BusyError
 from floodwall.files import read_json, write_json
+from floodwall.progress import say
 from floodwall.workspace import Workspace
 
 
@@ -46,3 +47,18 @@ def exclusive_run(workspace: Workspace) -> Iterator[None]:
     finally:
         if not holder and owner == me:
             (workspace.state / "run.json").unlink(missing_ok=True)
+
+
+@contextmanager
+def only_stage(workspace: Workspace) -> Iterator[None]:
+    """Wait for any stage that has outlived its killed run. The system frees this lock however its holder ends."""
+    lock = FileLock(workspace.state / "stage.lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        say("Waiting for a stage of an earlier run to end")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,6 +1,7 @@
 from floodwall.evaluation.gates import checks, incident_checks, pick_winner
 from floodwall.evaluation.probes import naming_matrix, reliance
 from floodwall.evaluation.scenarios import can_vouch, try_scenarios
+from floodwall.files import read_json
 from floodwall.monitoring.reference import reference_sample
 from floodwall.runtime.bundle import FAMILY_MODEL, RECORD_MODEL, VICTIM_MODEL, Bundle
 from floodwall.stages.artifacts import BASELINE, Artifacts
@@ -16,7 +17,8 @@ def run(workspace: Workspace) -> None:
     params, artifacts = workspace.params, Artifacts(workspace)
     evaluated, data = artifacts.facts("evaluated"), artifacts.facts("ingested/summary")
     candidates = {name: figures["validation"] for name, figures in evaluated.items() if name != BASELINE}
-    winner = pick_winner(candidates, {name: evaluated[name]["size_bytes"] for name in candidates}, params.gate)
+    speeds = {name: timed["rows_per_second"] for name, timed in read_json(workspace.reports / "timings.json").items()}
+    winner = pick_winner(candidates, speeds, params.gate)
     tables = {
         name: [check.row() for check in checks(figures["test"], params.gate)] for name, figures in evaluated.items()
     }
@@ -37,11 +39,11 @@ def run(workspace: Workspace) -> None:
         "operating_curve": evaluated[winner]["test"]["curve"],
         "training": artifacts.facts(f"models/{winner}/notes"),
     }
-    graphs = {RECORD_MODEL: model.graph, VICTIM_MODEL: artifacts.path("victim/model.onnx").read_bytes()}
+    graphs = {RECORD_MODEL: model.graph, VICTIM_MODEL: artifacts.graph("victim/model")}
     if families := manifest["training"]["families"]:
         manifest["families"], graphs[FAMILY_MODEL] = (
             families,
-            artifacts.path(f"models/{winner}/family.onnx").read_bytes(),
+            artifacts.graph(f"models/{winner}/family"),
         )
     bundle = Bundle.of(manifest, graphs)
     incidents = try_scenarios(bundle, params.gate.scenarios, params.detect.hold_seconds, params.seed)

@@ -1,16 +1,18 @@
 """Running the pipeline through DVC, for the command line and for Prefect alike."""
 
-import importlib
+import importlib.util
 import json
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from floodwall import errors
-from floodwall.errors import BusyError, InputError, RunError
+from floodwall.errors import BusyError, InputError, RunError, explained
 from floodwall.files import read_json, write_json
-from floodwall.stages.exclusive import exclusive_run
+from floodwall.progress import say
+from floodwall.stages.exclusive import exclusive_run, only_stage
 from floodwall.workspace import Workspace
 
 
@@ -19,27 +21,41 @@ def failure_path(workspace: Workspace) -> Path:
     return workspace.state / "failure.json"
 
 
-def prepare(workspace: Workspace) -> None:
-    """Refuse bad settings before any work, and make sure that a missing or damaged champion is replaced."""
-    from floodwall.stages.scaffold import attach  # the stages themselves need none of this
+def _set_aside_broken_lock(workspace: Workspace) -> None:
+    """DVC rewrites dvc.lock in place, so a kill or a full disk can cut it off. Its cache restores what it held."""
+    from dvc.exceptions import DvcException
+    from dvc.schema import COMPILED_LOCKFILE_SCHEMA
+    from dvc.utils.strictyaml import load
 
-    workspace.params  # noqa: B018 - loading checks them
+    if (lock := workspace.root / "dvc.lock").exists():
+        try:
+            load(str(lock), COMPILED_LOCKFILE_SCHEMA)
+        except DvcException:
+            say(f"warning: {lock} is damaged, and was moved to {lock.replace(workspace.state / 'dvc.lock.damaged')}.")
+
+
+def prepare(workspace: Workspace) -> None:
+    """Refuse bad settings before any work, and mend what a fault may have left."""
+    from floodwall.detectors import require_known
+    from floodwall.stages.scaffold import attach  # the stages themselves need none of this
+    from floodwall.traffic.sources import find_files
+
+    for name in workspace.params.detectors:
+        require_known(name)
+    if (source := workspace.root / workspace.params.data.source) != workspace.build / "simulated":
+        find_files(source)
     attach(workspace)
+    _set_aside_broken_lock(workspace)
     if not workspace.registry.has_whole_champion():
         (workspace.registry.home / "decision.json").unlink(missing_ok=True)
 
 
-def _dvc(workspace: Workspace) -> Any:
-    from dvc.repo import Repo
-
-    return Repo(str(workspace.root))
-
-
 def stage_names(workspace: Workspace) -> list[str]:
     """In an order that they can run in."""
+    from dvc.repo import Repo
     from dvc.repo.reproduce import plan_repro
 
-    with _dvc(workspace) as repo:
+    with Repo(str(workspace.root)) as repo:
         stages = [stage for stage in repo.index.stages if stage.path == str(workspace.root / "dvc.yaml")]
         return [stage.addressing for stage in plan_repro(repo.index.graph, stages)]
 
@@ -75,9 +91,13 @@ def repro(workspace: Workspace, *arguments: str) -> None:
 
 def run_stage(workspace: Workspace, name: str, arguments: list[str]) -> None:
     """What DVC calls for each stage."""
-    with exclusive_run(workspace):
+    if not importlib.util.find_spec(module := f"floodwall.stages.{name}"):
+        raise InputError(f"There is no stage called {name}. `dvc stage list` names them.")
+    with exclusive_run(workspace), only_stage(workspace):
         try:
-            importlib.import_module(f"floodwall.stages.{name}").run(workspace, *arguments)
+            with explained():
+                importlib.import_module(module).run(workspace, *arguments)
         except (InputError, RunError) as error:
-            write_json(failure_path(workspace), {"kind": type(error).__name__, "message": str(error)})
+            with suppress(OSError):  # the disk may be the trouble
+                write_json(failure_path(workspace), {"kind": type(error).__name__, "message": str(error)})
             raise

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from floodwall.errors import InputError
 from floodwall.files import write_text
+from floodwall.params import Params
+from floodwall.settings import load
 from floodwall.traffic.sources import find_files
 from floodwall.workspace import Workspace
 
@@ -41,8 +43,10 @@ def attach(workspace: Workspace) -> None:
 
     _link(workspace.root / "src" / "floodwall", PACKAGE)
     _link(workspace.state / "env", Path(sysconfig.get_path("scripts")).parent)
-    with Config(str(workspace.root / ".dvc")).edit("local") as config:
-        config["core"]["no_scm"] = not (workspace.root / ".git").exists()
+    config, no_git = Config(str(workspace.root / ".dvc")), not (workspace.root / ".git").exists()
+    if config["core"].get("no_scm", False) != no_git:  # DVC writes in place, so on a full disk it would lose the file
+        with config.edit("local") as local:
+            local["core"]["no_scm"] = no_git
 
 
 def create(folder: Path, data: Path | None) -> Workspace:
@@ -72,6 +76,7 @@ def set_source(workspace: Workspace, data: Path) -> None:
         raise InputError(f"{data} contains the workspace itself. Put the data in a folder of its own.")
     source = data.relative_to(workspace.root) if data.is_relative_to(workspace.root) else data
     path = workspace.root / "params.yaml"
+    load(Params, path)  # which says why, if it cannot be read
     quoted = json.dumps(str(source), ensure_ascii=False)
     text, found = re.subn(
         r"(?m)^([ \t]+source:).*$", lambda key: f"{key[1]} {quoted}", path.read_text("utf-8"), count=1

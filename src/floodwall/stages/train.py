@@ -1,5 +1,6 @@
 from floodwall.detectors.shared import contract
 from floodwall.detectors.shared.exporting import export
+from floodwall.progress import say
 from floodwall.stages.artifacts import BASELINE, Artifacts
 from floodwall.traffic.dataset import take
 from floodwall.workspace import Workspace
@@ -11,6 +12,7 @@ def run(workspace: Workspace, name: str) -> None:
     """Fit one detector on the hybrid set, or the baseline forest on real rows alone, and export it."""
     params, artifacts = workspace.params, Artifacts(workspace)
     features = artifacts.facts("selected")["features"]
+    say(f"Fitting {name} on {len(features)} features")
     if name == BASELINE:
         clean = artifacts.split("train")
         detector = contract.train(
@@ -25,6 +27,6 @@ def run(workspace: Workspace, name: str) -> None:
         f"models/{name}/notes",
         {**detector.fitted.notes, "export_agreement": agreement, "families": namer and namer.families},
     )
-    artifacts.path(f"models/{name}/model.onnx").write_bytes(model.graph)
+    artifacts.write_graph(f"models/{name}/model", model.graph)
     if namer:
-        artifacts.path(f"models/{name}/family.onnx").write_bytes(namer.export().SerializeToString())
+        artifacts.write_graph(f"models/{name}/family", namer.export().SerializeToString())

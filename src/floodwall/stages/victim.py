@@ -23,4 +23,4 @@ def run(workspace: Workspace) -> None:
         "export_agreement": agreement,
     }
     artifacts.write_facts("victim/notes", notes)
-    artifacts.path("victim/model.onnx").write_bytes(model.graph)
+    artifacts.write_graph("victim/model", model.graph)

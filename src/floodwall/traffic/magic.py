@@ -5,6 +5,7 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
+from floodwall.errors import InputError
 from floodwall.traffic.containers import GZIP
 
 CAPTURE_ENDINGS = (".pcap", ".pcapng", ".cap")
@@ -20,6 +21,8 @@ PCAP = {
 
 def is_capture(path: Path) -> bool:
     with path.open("rb") as stream:
+        if not stream.seekable():
+            raise InputError(f"{path} is a pipe. Save it to a file; `meter` and `detect` also take a capture as -.")
         magic = stream.read(4)
     if magic.startswith(GZIP):
         with suppress(EOFError, zlib.error, gzip.BadGzipFile), gzip.open(path) as unpacked:

@@ -26,9 +26,9 @@ class Merged:
 
 def spill(rows: pl.DataFrame, stem: Path) -> None:
     """Write rows that are sorted by key. Their features go apart, since most are never read again."""
-    with replacing(stem.with_suffix(".ballots"), durable=False) as scratch:
+    with replacing(stem.with_suffix(".ballots"), lasting=False) as scratch:
         rows.select(BALLOT).write_parquet(scratch, compression="lz4", row_group_size=2048)
-    with replacing(stem.with_suffix(".features"), durable=False) as scratch:
+    with replacing(stem.with_suffix(".features"), lasting=False) as scratch:
         rows.drop(BALLOT[1:]).write_ipc(scratch, compression="lz4")
 
 

@@ -13,11 +13,13 @@ from floodwall.traffic.table import Span
 
 def spans_of(path: Path) -> list[Span]:
     """Just `None`, the whole, for a file that is small or can only be read from its start."""
+    if is_capture(path):
+        return [None]
     with path.open("rb") as stream, reporting_damage(str(path)):
         magic = stream.peek(8)
         if magic.startswith(PARQUET):
             rows = pl.scan_parquet(stream).select(pl.len()).collect().item()
             cuts = [*range(0, rows, BATCH_ROWS), rows]
         else:
-            cuts = [] if magic.startswith((*PACKED, *ARROW)) or is_capture(path) else row_starts(stream, str(path))
+            cuts = [] if magic.startswith((*PACKED, *ARROW)) else row_starts(stream, str(path))
     return list(pairwise(cuts)) if len(cuts) > 2 else [None]

@@ -12,6 +12,7 @@ from floodwall.errors import InputError
 from floodwall.traffic.containers import read_tables
 from floodwall.traffic.dialects import PYTHON_METER, Dialect, could_be_python, dialect_of, holds_frames
 from floodwall.traffic.identities import Faults, out_of_bounds
+from floodwall.traffic.magic import is_capture
 from floodwall.traffic.normalise import normalise
 from floodwall.traffic.schema import COLUMNS, CONTEXT, CORE, TCP, TIMES, Array, Columns, column_named
 from floodwall.traffic.table import Choose, Span, Table
@@ -134,6 +135,8 @@ def read_records(
     path: Path, extra: Sequence[str] = (), context: Sequence[str] = CONTEXT, span: Span = None
 ) -> Iterator[Batch]:
     """Stream one record for each row of a file, or of a span of it, broken rows included."""
+    if is_capture(path):
+        raise InputError(f"{path} is a packet capture. Turn it into records with `floodwall meter`.")
     rows = 0
     with path.open("rb") as stream:
         for table in read_tables(stream, str(path), chooser(str(path), extra, context), span):

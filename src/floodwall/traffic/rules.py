@@ -8,7 +8,7 @@ from typing import Annotated, Self
 
 import numpy as np
 import polars as pl
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from floodwall.settings import Strict, load
 from floodwall.traffic.context import Clock, DateOrder, addresses, require
@@ -33,6 +33,13 @@ class Written(Strict):
     address: Listed = ()  # either end
     start: datetime | None = None
     end: datetime | None = None
+
+    @field_validator("start", "end")
+    @classmethod
+    def _is_a_real_time(cls, moment: datetime | None) -> datetime | None:
+        if moment and not 1990 <= moment.year <= 2200:  # 20240502 reads as seconds since 1970
+            raise ValueError("write it like 2024-05-02T14:03:00Z")
+        return moment
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:

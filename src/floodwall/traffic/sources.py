@@ -1,6 +1,7 @@
 """Finding the training files under `data.source`."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -37,9 +38,13 @@ def find_files(root: Path) -> tuple[list[DataFile], list[str]]:
     for path in paths:
         if is_clutter(name := PurePosixPath(path.relative_to(root).as_posix())):
             continue
+        if str(name) != os.fsencode(name).decode(errors="replace"):
+            raise InputError(f"{root} holds {str(name)!a}, whose name is not UTF-8. Rename it.")
         if path.name.lower().endswith(ENDINGS):
             files.append(DataFile(path, name, name.parts[0] if len(name.parts) > 1 else root.resolve().name))
         elif path.name != RULES:
+            if re.fullmatch(r"labels?\.ya?ml(\.txt)?", path.name.lower()):
+                raise InputError(f"{path} would not be read as label rules. Rename it to {RULES}.")
             passed_over.append(str(name))
     if not files:
         raise InputError(f"{root} holds no {', '.join(ENDINGS)} file. Set data.source to your flow files.")

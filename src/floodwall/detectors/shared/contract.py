@@ -1,10 +1,8 @@
 """The contract: a detector's module has a `Settings` class and `fit(examples, settings, seed) -> Fitted`."""
 
 import importlib
-import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -13,7 +11,7 @@ import onnx
 import polars as pl
 from pydantic import PositiveInt
 
-from floodwall.errors import InputError
+from floodwall.detectors import require_known
 from floodwall.features.graphs import chain
 from floodwall.features.prepare import PrepareSettings, fit_preparation
 from floodwall.features.transforms import matrix
@@ -62,13 +60,8 @@ class Detector:
         return self.fitted.score(matrix(columns, self.features))
 
 
-def available() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules([str(Path(__file__).parents[1])]) if not module.ispkg]
-
-
 def module_of(name: str) -> ModuleType:
-    if name not in available():
-        raise InputError(f"params.yaml: there is no detector called {name}. Choose from {', '.join(available())}.")
+    require_known(name)
     return importlib.import_module(f"floodwall.detectors.{name}")
 
 
