@@ -16,11 +16,12 @@ from benchmarks.rig import Race, Rig
 from experiments.as_published import rates
 from floodwall.detectors.shared import contract
 from floodwall.features.prepare import PrepareSettings, fit_preparation
-from floodwall.features.transforms import matrix
+from floodwall.features.transforms import matrix, signed_log
 from floodwall.synthesis.codecs import RangeCodec
 from floodwall.synthesis.fidelity import correlation_error, fidelity
 from floodwall.synthesis.generate import synthesise
 from floodwall.traffic.dataset import size
+from floodwall.traffic.identities import repair
 from floodwall.traffic.schema import Array, Columns
 
 T = TypeVar("T")
@@ -106,8 +107,10 @@ def generator(rig: Rig) -> Iterator[Race]:
     def ctgan() -> Columns:
         with warnings.catch_warnings(action="ignore"):
             (model := CTGAN(epochs=rig.scaled(CTGAN_EPOCHS))).set_random_state(0)
-            model.fit(pd.DataFrame(attacks))
-            return {name: values.to_numpy() for name, values in model.sample(DRAWN).items()}
+            model.fit(pd.DataFrame({name: signed_log(values) for name, values in attacks.items()}))
+            # It gets a log scale and Floodwall's repair. Without them, its fidelity is far lower.
+            logs = {name: values.to_numpy() for name, values in model.sample(DRAWN).items()}
+            return repair({name: np.sign(values) * np.expm1(np.abs(values)) for name, values in logs.items()})
 
     def quality(drawn: Columns) -> tuple[float, float]:
         return fidelity(held_out, drawn), correlation_error(held_out, drawn)

@@ -5,6 +5,7 @@ BentoML's request handling, which can unpickle a body or fetch a URL, is never r
 """
 
 import os
+import socket
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,9 @@ from floodwall.workspace import Workspace  # first, since it turns BentoML's tel
 
 # isort: split
 import bentoml
+
+# BentoML's process manager labels itself with this, and asking would send the host's name to a DNS server.
+socket.getfqdn = lambda name="": name or socket.gethostname()
 
 HERE = Path(__file__).resolve().parent
 # A Bento has its params and registry beside this file, and logs traffic only where it is told to.

@@ -95,7 +95,7 @@ def kill_during(home, stage, under_way):
 
 
 def test_sigkill_during_ingest(home, unharmed):
-    kill_during(home, "ingest", lambda run: (home / "build/.spill").exists())
+    kill_during(home, "ingest", lambda run: (home / "build/ingested/.spill").exists())
     assert not (home / "build/ingested/summary.json").exists()
 
 

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from floodwall.synthesis import wgan
 from floodwall.synthesis.fidelity import correlation_error, fidelity, ks_distance
 from floodwall.synthesis.generate import synthesise
 from floodwall.traffic.identities import possible
+from floodwall.training import Adam
 from floodwall.workspace import Workspace
 
 DEFAULTS = Workspace(ROOT).params.generate
@@ -49,3 +52,15 @@ def test_ks_distance_is_scipys():
 def test_training_leaves_the_processors_arithmetic_as_it_was():
     synthesise(labelled().attacks, 50, DEFAULTS.model_copy(update={"steps": 4}), 0)
     assert np.float32(1e-38) / np.float32(100) > 0
+
+
+def test_our_adam_is_torchs():
+    ours, x = torch.nn.Linear(5, 3), torch.randn(20, 5)
+    theirs = copy.deepcopy(ours)
+    steps, stock = Adam(ours, 0.01, beta1=0.5), torch.optim.Adam(theirs.parameters(), 0.01, betas=(0.5, 0.999))
+    for _ in range(10):
+        stock.zero_grad()
+        for net, optimiser in ((ours, steps), (theirs, stock)):
+            net(x).square().mean().backward()
+            optimiser.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

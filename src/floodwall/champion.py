@@ -24,7 +24,7 @@ def _column(frame: Any, at: int) -> pl.Series:
     if isinstance(frame, pl.DataFrame):
         return frame.to_series(at)
     values = frame.iloc[:, at].rename("")
-    return pl.from_pandas(values.astype("string") if values.dtype.kind == "O" else values)  # objects may be of any mix
+    return pl.Series(values.astype("string") if values.dtype.kind == "O" else values)  # objects may be of any mix
 
 
 @dataclass(frozen=True, repr=False)

@@ -52,8 +52,7 @@ def run(workspace: Workspace) -> None:
     files, passed_over = find_files(workspace.root / params.source)
     check_patterns(params.hold_out, files, "params.yaml: data.hold_out")
 
-    # Always the same folder, so that what a killed run left there is cleared. Dask's workers must see it too.
-    shutil.rmtree(spill := artifacts.path(".spill"), ignore_errors=True)
+    spill = artifacts.path("ingested/.spill")  # inside the output, so that DVC clears what a killed run leaves
     try:
         intake = take_in(rules_for(files), params, spill, workspace.params.dask.scheduler)
         tallies, meter = intake.tallies, _one_meter(intake.tallies)

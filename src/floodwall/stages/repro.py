@@ -57,7 +57,7 @@ def stage_names(workspace: Workspace) -> list[str]:
 
     with Repo(str(workspace.root)) as repo:
         stages = [stage for stage in repo.index.stages if stage.path == str(workspace.root / "dvc.yaml")]
-        return [stage.addressing for stage in plan_repro(repo.index.graph, stages)]
+        return [stage.name for stage in plan_repro(repo.index.graph, stages)]
 
 
 def stale_stages(workspace: Workspace) -> dict[str, Any]:

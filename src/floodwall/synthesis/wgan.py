@@ -7,7 +7,7 @@ from torch.nn.functional import leaky_relu
 from floodwall.params import GenerateParams
 from floodwall.progress import track
 from floodwall.synthesis.concealing import Concealer
-from floodwall.training import batches
+from floodwall.training import Adam, batches
 
 NOISE = 100
 SLOPE = 0.2
@@ -19,9 +19,9 @@ def make_generator(width: int) -> nn.Sequential:
     )
 
 
-def _through(gradient: Tensor, activation: Tensor) -> Tensor:
-    """Multiply by LeakyReLU's slope at each activation."""
-    return torch.ops.aten.leaky_relu_backward(gradient, activation, SLOPE, True)
+def _through(gradient: Tensor, activation: Tensor, out: Tensor) -> Tensor:
+    """Multiply by LeakyReLU's slope at each activation. `out` may be either of the others."""
+    return torch.ops.aten.leaky_relu_backward.grad_input(gradient, activation, SLOPE, True, grad_input=out)
 
 
 class Critic(nn.Module):
@@ -40,8 +40,9 @@ class Critic(nn.Module):
         """Both layers' activations, and the score's slope at each layer's input to LeakyReLU."""
         h1 = leaky_relu(self.first(rows), SLOPE, inplace=True)  # [rows, 256]
         h2 = leaky_relu(self.second(h1), SLOPE, inplace=True)  # [rows, 128]
-        d2 = _through(self.last.weight.expand_as(h2), h2)
-        d1 = _through(d2 @ self.second.weight, h1)
+        d2 = _through(self.last.weight.expand_as(h2), h2, torch.empty_like(h2))
+        d1 = d2 @ self.second.weight
+        _through(d1, h1, d1)
         return h1, h2, d1, d2
 
     @torch.no_grad()
@@ -54,9 +55,10 @@ class Critic(nn.Module):
         # The penalty acts as one more input, pushed through the critic with its slopes held fixed.
         slope = d1[2 * n :] @ self.first.weight  # [n, width]
         norm = slope.norm(dim=1, keepdim=True).clamp_min(1e-12)
-        rows[2 * n :] = slope * (2 * penalty * (norm - 1) / norm)
-        h1[2 * n :] = _through(rows[2 * n :] @ self.first.weight.T, h1[2 * n :])
-        h2[2 * n :] = _through(h1[2 * n :] @ self.second.weight.T, h2[2 * n :])
+        push, push1, push2 = rows[2 * n :], h1[2 * n :], h2[2 * n :]
+        torch.mul(slope, 2 * penalty * (norm - 1) / norm, out=push)
+        _through(push @ self.first.weight.T, push1, push1)
+        _through(push1 @ self.second.weight.T, push2, push2)
 
         for term in (d1, d2, h2):
             term[:n].neg_()
@@ -69,10 +71,7 @@ def fit(real: Tensor, params: GenerateParams, concealer: Concealer) -> nn.Module
     """Fit a generator to rows [n, width] in -1..1."""
     (rows, width), batch, device = real.shape, params.batch, real.device
     generator, critic = make_generator(width).to(device), Critic(width).to(device)
-    generator_steps, critic_steps = (
-        torch.optim.Adam(net.parameters(), params.learning_rate, betas=(0.5, 0.999), fused=True)
-        for net in (generator, critic)
-    )
+    generator_steps, critic_steps = (Adam(net, params.learning_rate, beta1=0.5) for net in (generator, critic))
     order = batches(rows, batch, device)
     rounds = max(params.steps // params.critic_steps, 1)
 
@@ -86,7 +85,6 @@ def fit(real: Tensor, params: GenerateParams, concealer: Concealer) -> nn.Module
             critic_steps.step()
 
         fake = generator(torch.randn(batch, NOISE, device=device))
-        generator_steps.zero_grad()
         slope = critic.slopes(fake)[2] @ critic.first.weight.detach()  # of the score, so this sum has its gradient
         (concealer.penalty(fake) - (fake * slope).sum() / batch).backward()
         generator_steps.step()

@@ -70,7 +70,7 @@ def fit_net(make: Callable[[int], nn.Module], examples: Examples, settings: NetS
     )
     steps = settings.epochs * math.ceil(len(x) / settings.batch)
     steps = min(steps, settings.max_steps or steps)
-    optimiser = torch.optim.Adam(net.parameters(), settings.learning_rate, fused=True)
+    optimiser = training.Adam(net, settings.learning_rate)
     order = training.batches(len(x), settings.batch, device)
     if debiasing := settings.debias.strength > 0:
         adversary = Adversary(1, settings.debias, device)
@@ -84,10 +84,9 @@ def fit_net(make: Callable[[int], nn.Module], examples: Examples, settings: NetS
         loss = binary_cross_entropy_with_logits(logits, attack[rows].expand_as(logits), weight[rows])
         if debiasing:
             loss = loss + adversary.penalty(logits.mean(0).unsqueeze(1), attack[rows], sensitive[rows])
-        optimiser.zero_grad()
         loss.backward()
         if settings.settle:
-            optimiser.param_groups[0]["lr"] = settings.learning_rate * min(1, 3 * (1 - step / steps))
+            optimiser.rate = settings.learning_rate * min(1, 3 * (1 - step / steps))
         optimiser.step()
     return fitted_net(_Averaged(net), examples.x.shape[1], {"steps": steps})
 
