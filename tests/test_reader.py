@@ -46,6 +46,7 @@ SAVED = {
     "byte-order mark and CRLF": b"\xef\xbb\xbf" + TEXT.replace("\n", "\r\n").encode(),
     "semicolons and decimal commas": CIC.write_csv(separator=";", decimal_comma=True).encode(),
     "quoted decimal commas": CIC.write_csv(decimal_comma=True).encode(),
+    "CR alone": TEXT.replace("\n", "\r").encode(),
     "tabs": CIC.write_csv(separator="\t").encode(),
     "title": lines("Monday, edge router", "", HEADER, *ROWS),
     "blank rows": lines(HEADER, "", *ROWS[:5], "," * 30, "  ", *ROWS[5:], ""),
@@ -78,7 +79,7 @@ def test_a_file_read_in_spans_gives_the_same_records(tmp_path, monkeypatch, form
     columns, reasons = read(tmp_path, SAVED[form], in_spans=True)
     assert reasons == [None] * len(ROWS)
     assert_clean(columns)
-    assert len(spans_of(tmp_path / "flows [1].csv")) > 1 or form in ("gzip", "extra column")
+    assert len(spans_of(tmp_path / "flows [1].csv")) > 1 or form in ("gzip", "extra column", "CR alone")
 
 
 @pytest.mark.parametrize("mark", [" ", "\u00a0", "\u202f", "'"])

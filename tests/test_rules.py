@@ -9,10 +9,12 @@ from helpers import as_cic, read, set_params, simulated
 from pcaps import pcap
 
 from floodwall.errors import InputError
+from floodwall.settings import checked
 from floodwall.simulation.scenarios import scenario
 from floodwall.stages import ingest, scaffold
 from floodwall.traffic.context import Clock
 from floodwall.traffic.reader import read_records
+from floodwall.traffic.rules import RulesFile
 from floodwall.workspace import Workspace
 
 RECORDS = simulated().drop("label")
@@ -66,7 +68,8 @@ def test_captures_train_both_models(tmp_path):
         ("rules: [{label: syn, dst: 10.0.0.300}]", '"10.0.0.300" is not an address'),
         ("rules: [{label: syn, files: b.csv}]", '"b.csv" matches no source or file'),
         ("rules: [{label: syn, start: 01/02/2024}]", "rules.0.start"),
-        ("rules: [{label: syn, start: 20240102}]", "rules.0.start: write it like"),
+        ("rules: [{label: syn, start: '14:03'}]", "rules.0.start: that is not one certain time"),
+        ("rules: [{label: syn, start: '2 May 2024 14:03 CEST'}]", "give CEST as an offset"),
         ("rules: [{label: syn, start: 2024-01-02, end: 2024-01-01}]", "end must be after start"),
         ("rules: [{label: syn, dst: 10.0.0.1}]", "a.csv has no labels"),
     ],
@@ -74,6 +77,24 @@ def test_captures_train_both_models(tmp_path):
 def test_wrong_rules_name_the_cause(tmp_path, rules, message):
     with pytest.raises(InputError, match=message):
         ingested(tmp_path, {"a.csv": RECORDS.write_csv(), "labels.yaml": rules})
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "2024/05/13 00:00",
+        "13.05.2024",
+        "5/13/2024 12:00 AM",
+        "13 May 2024 02:00 +02:00",
+        "2024-05-13 00:00 UTC",
+        20240513,
+        1715558400,
+    ],
+)
+def test_a_rule_takes_any_certain_spelling_of_a_time_and_any_case(start):
+    rules = checked(RulesFile, {"Rules": [{"LABEL": "syn", "Start": start}], "dates": "Day-First"}, "labels.yaml")
+    moment = rules.rules[0].start
+    assert (moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), rules.dates) == (1715558400, "day-first")
 
 
 def time_of(tmp_path, text, order=None):

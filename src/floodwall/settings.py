@@ -1,9 +1,9 @@
 """Strict, typed settings from YAML, with errors that name the key."""
 
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
@@ -15,6 +15,19 @@ OpenShare = Annotated[float, Field(gt=0, lt=1)]
 
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_any_case(cls, given: Any) -> Any:
+        """Keys, and choices from a fixed list."""
+        if not isinstance(given, dict):
+            return given
+        values = {key if str(key).lower() in given else str(key).lower(): value for key, value in given.items()}
+        for name, field in cls.model_fields.items():
+            kinds = (field.annotation, *get_args(field.annotation))
+            if isinstance(values.get(name), str) and Literal in map(get_origin, kinds):
+                values[name] = values[name].lower()
+        return values if len(values) == len(given) else given
 
 
 S = TypeVar("S", bound=Strict)

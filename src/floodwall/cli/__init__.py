@@ -1,5 +1,6 @@
 """The `floodwall` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+import io
 import sys
 
 import typer
@@ -25,6 +26,8 @@ app.command(hidden=True)(training.stage)
 
 def main() -> None:
     """Exit 2 on bad input and 1 when a run cannot finish, with a message and no traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # labels and paths may not fit the terminal's encoding
     try:
         with explained():
             app(prog_name="floodwall")

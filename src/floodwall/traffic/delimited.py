@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -18,12 +18,34 @@ MAX_LINE_BYTES = 1 << 20
 HEADER_WITHIN = 30  # lines
 
 
+class _WithLineFeeds(io.RawIOBase):
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        read = self._stream.read(len(buffer)).replace(b"\r", b"\n")
+        buffer[: len(read)] = read
+        return len(read)
+
+
+def _ends_lines_with_cr(stream: IO[bytes]) -> bool:
+    """As Excel's "CSV (Macintosh)" does."""
+    first = stream.readline(1 << 16)
+    stream.seek(0)
+    return b"\r" in first.rstrip(b"\r\n")
+
+
 def _find_header(stream: IO[bytes], name: str) -> tuple[tuple[str, ...], str]:
     first: list[str] = []
     for _ in range(HEADER_WITHIN):
         line = stream.readline(1 << 16).decode("utf-8-sig", "replace").strip("\r\n")
         if "\0" in line or "\r" in line:
-            raise InputError(f"{name} is not Parquet, Arrow or UTF-8 text with LF or CRLF lines. Save it as CSV UTF-8.")
+            raise InputError(
+                f"{name} is not Parquet, Arrow or UTF-8 text with one kind of line end. Save it as CSV UTF-8."
+            )
         splits = {separator: next(csv.reader([line], delimiter=separator), []) for separator in ",;\t|"}
         for separator, cells in splits.items():
             if sum(column_named(cell) in COLUMNS for cell in cells) >= 5:
@@ -36,7 +58,7 @@ def _find_header(stream: IO[bytes], name: str) -> tuple[tuple[str, ...], str]:
 
 def row_starts(stream: IO[bytes], name: str) -> list[int]:
     """Where rows begin, about a chunk apart, and then the file's end. Empty if no safe place is found."""
-    if (size := stream.seek(0, io.SEEK_END)) < 2 * CHUNK_BYTES:
+    if _ends_lines_with_cr(stream) or (size := stream.seek(0, io.SEEK_END)) < 2 * CHUNK_BYTES:
         return []
     stream.seek(0)
     headings, separator = _find_header(stream, name)
@@ -122,6 +144,8 @@ def _drop_cut_label(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def read_delimited(stream: IO[bytes], name: str, choose: Choose, span: Span = None) -> Iterator[Table]:
+    if _ends_lines_with_cr(stream):
+        stream = io.BufferedReader(_WithLineFeeds(stream))
     headings, separator = _find_header(stream, name)
     wanted = choose(headings)
     for chunk in _chunks(stream, name, span):

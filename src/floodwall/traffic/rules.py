@@ -1,14 +1,17 @@
 """Labelling captures and unlabelled records by file, address and time, from a labels.yaml beside them."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import polars as pl
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from dateutil.parser import ParserError, parse
+from pydantic import BeforeValidator, Field, model_validator
 
 from floodwall.settings import Strict, load
 from floodwall.traffic.context import Clock, DateOrder, addresses, require
@@ -21,6 +24,34 @@ from floodwall.traffic.sources import RULES, DataFile, check_patterns
 Listed = Annotated[tuple[str, ...], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 
 
+def _offset(zone: str | None, seconds: int | None) -> int | None:
+    if zone and seconds is None:
+        raise ValueError(f"give {zone} as an offset, like +01:00")
+    return seconds
+
+
+def _read_moment(value: Any) -> Any:
+    """Any spelling that can mean only one time."""
+    if isinstance(value, int | float) and not 1e9 <= value <= 1e10:  # 20240502 is no count of seconds since 1970
+        value = str(value)
+    if not isinstance(value, str):
+        return value
+    year_first = bool(re.match(r"\s*\d{4}", value))
+    with suppress(ParserError, OverflowError):
+        one, other = (
+            parse(
+                value, dayfirst=flip and not year_first, default=datetime(1 + flip, 1 + flip, 1 + flip), tzinfos=_offset
+            )
+            for flip in (False, True)
+        )
+        if one == other:
+            return one
+    raise ValueError("that is not one certain time; write it like 2024-05-02T14:03:00Z")
+
+
+Moment = Annotated[datetime, BeforeValidator(_read_moment)]
+
+
 def _microseconds(moment: datetime) -> int:
     return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
 
@@ -31,15 +62,8 @@ class Written(Strict):
     src: Listed = ()
     dst: Listed = ()
     address: Listed = ()  # either end
-    start: datetime | None = None
-    end: datetime | None = None
-
-    @field_validator("start", "end")
-    @classmethod
-    def _is_a_real_time(cls, moment: datetime | None) -> datetime | None:
-        if moment and not 1990 <= moment.year <= 2200:  # 20240502 reads as seconds since 1970
-            raise ValueError("write it like 2024-05-02T14:03:00Z")
-        return moment
+    start: Moment | None = None
+    end: Moment | None = None
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
