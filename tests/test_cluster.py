@@ -1,6 +1,7 @@
 """Ingest and bulk scoring on a real Dask scheduler, with two worker processes."""
 
 import shutil
+import socket
 import subprocess
 from contextlib import ExitStack, contextmanager
 
@@ -10,6 +11,9 @@ import pytest
 from distributed import Client
 from helpers import BIN, as_cic, call, floodwall, set_params, simulated
 from servers import free_port, running, wait_for
+
+from floodwall.errors import InputError
+from floodwall.operations import cluster as spreading
 
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
@@ -69,10 +73,9 @@ def test_with_no_address_dask_is_not_even_loaded(workspace):
     assert not {"dask", "distributed"} & set(call(workspace, "python", "-c", probe).stdout.split())
 
 
-def test_a_scheduler_that_is_down_is_named(monkeypatch):
-    from floodwall.errors import InputError
-    from floodwall.operations import cluster
-
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
-    with pytest.raises(InputError, match=r"no scheduler answers at dask.scheduler"):
-        list(cluster.spread(f"tcp://127.0.0.1:{free_port()}", abs, [1]))
+def test_a_scheduler_that_is_down_or_a_port_that_is_none_is_named(monkeypatch):
+    monkeypatch.setattr(spreading, "CONNECT_SECONDS", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        for port in (free_port(), silent.getsockname()[1]):
+            with pytest.raises(InputError, match=r"no scheduler answers at dask.scheduler"):
+                list(spreading.spread(f"tcp://127.0.0.1:{port}", abs, [1]))

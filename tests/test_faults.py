@@ -17,6 +17,7 @@ from servers import serving, steady_load, wait_for
 from floodwall.errors import CorruptBundleError
 from floodwall.monitoring import log
 from floodwall.runtime.bundle import Bundle
+from floodwall.stages.repro import stale_stages
 from floodwall.traffic.reader import read_records
 from floodwall.workspace import Workspace
 
@@ -108,6 +109,7 @@ def test_sigkill_during_training_with_the_lock_file_cut_off(home, unharmed):
     assert not (home / "build/models/boosted/model.onnx").exists()
     lock = (home / "dvc.lock").read_text()
     (home / "dvc.lock").write_text(lock[: lock.index("md5:", len(lock) // 2) + 2])
+    assert "train@boosted" in stale_stages(Workspace(home))
 
 
 def test_sigkill_at_every_step_of_a_promotion(home, unharmed):
@@ -124,6 +126,7 @@ def test_a_full_disk(home, unharmed):
         (out := home.parent / name).write_text("yesterday")
         said = floodwall(home, "score", source, "-o", out, expect=1, preexec_fn=cramped).stderr
         assert f"Cannot write {out}" in said and out.read_text() == "yesterday"
+    assert "TMPDIR" in floodwall(home, "detect", source, expect=1, preexec_fn=cramped).stderr
     for stage in (["ingest"], ["hybrid"], ["report"]):
         assert "Make room" in floodwall(home, "stage", *stage, expect=1, preexec_fn=cramped).stderr
     assert not list(home.parent.glob(".*partial"))

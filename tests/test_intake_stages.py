@@ -96,6 +96,7 @@ def test_a_users_expectation_names_column_rule_and_count(tmp_path, severity, cap
     [
         ("  k: 24", "  top: 24", "select.top: no such setting"),
         ("fpr: 0.003", "fpr: 0,003", r"gate.fpr: .*'0,003'"),
+        ("  k: 24", "  K: 24", "select.K: no such setting; check its spelling and case"),
         ("fpr: 0.003", "fpr: 3", "gate.fpr: .*less than or equal to 1"),
         ("  k: 24", "\tk: 24", "not valid YAML"),
         ("seed: 0", "seed: 0\nseed: 1", "duplicate key"),
@@ -112,7 +113,7 @@ def test_wrong_params_name_the_key(tmp_path, old, new, message):
 def test_params_survive_windows(tmp_path):
     workspace = scaffold.create(tmp_path, None)
     clean, path = workspace.params, tmp_path / "params.yaml"
-    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n").replace(b": anova", b": ANOVA"))
     assert Workspace(tmp_path).params == clean
 
 

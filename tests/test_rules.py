@@ -68,7 +68,10 @@ def test_captures_train_both_models(tmp_path):
         ("rules: [{label: syn, dst: 10.0.0.300}]", '"10.0.0.300" is not an address'),
         ("rules: [{label: syn, files: b.csv}]", '"b.csv" matches no source or file'),
         ("rules: [{label: syn, start: 01/02/2024}]", "rules.0.start"),
-        ("rules: [{label: syn, start: '14:03'}]", "rules.0.start: that is not one certain time"),
+        *(
+            (f"rules: [{{label: syn, start: '{start}'}}]", "rules.0.start: that is not one certain time")
+            for start in ("14:03", "24-05-02 14:03", "240502", "020524", "2024-05-02 14:03-15:00", "May 2024")
+        ),
         ("rules: [{label: syn, start: '2 May 2024 14:03 CEST'}]", "give CEST as an offset"),
         ("rules: [{label: syn, start: 2024-01-02, end: 2024-01-01}]", "end must be after start"),
         ("rules: [{label: syn, dst: 10.0.0.1}]", "a.csv has no labels"),
@@ -87,6 +90,8 @@ def test_wrong_rules_name_the_cause(tmp_path, rules, message):
         "5/13/2024 12:00 AM",
         "13 May 2024 02:00 +02:00",
         "2024-05-13 00:00 UTC",
+        "2024-05-13 02:00 UTC+2",
+        "Mon May 13 2024 02:00:00 GMT+0200",
         20240513,
         1715558400,
     ],

@@ -38,7 +38,7 @@ def packed(frame, method, **options):
 @pytest.fixture(scope="module")
 def home(trained, tmp_path_factory):
     folder = copy_workspace(trained, tmp_path_factory.mktemp("service") / "a workspace")
-    set_params(folder, serve={"max_body_mb": 20, "max_rows": 50_000, "max_large_requests": 1})
+    set_params(folder, serve={"max_body_mb": 20, "max_rows": 50_000, "max_large_requests": 1, "max_requests": 5})
     return folder
 
 

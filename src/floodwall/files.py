@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from floodwall.errors import RunError
+
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -27,6 +29,19 @@ def _sweep(path: Path) -> None:
 
 
 @contextmanager
+def naming_a_full_disk(what: str) -> Iterator[None]:
+    """Polars and Arrow each wrap a full disk in errors of their own, and none says where."""
+    try:
+        yield
+    except RunError:
+        raise
+    except Exception as error:
+        if cause := next((cause for cause in map(os.strerror, _NO_ROOM) if cause in str(error)), None):
+            raise RunError(f"Cannot write {what}: {cause}. Make room, and run it again.") from error
+        raise
+
+
+@contextmanager
 def replacing(path: Path, lasting: bool = True) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` if the block succeeds. A `lasting` file also outlives a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -34,16 +49,14 @@ def replacing(path: Path, lasting: bool = True) -> Iterator[Path]:
     if lasting:
         _sweep(path)
     try:
-        yield scratch
-        if lasting:
-            sync(scratch)
-        scratch.replace(path)
-    except Exception as error:
-        # Polars and Arrow each wrap a full disk in errors of their own, and none names the file.
-        if code := next((code for code in _NO_ROOM if os.strerror(code) in str(error)), None):
-            raise OSError(code, f"Cannot write {path}: {os.strerror(code)}. Make room, and run it again") from error
-        if isinstance(error, OSError) and error.filename == str(scratch):
-            raise OSError(error.errno, error.strerror, str(path)) from error
+        with naming_a_full_disk(str(path)):
+            yield scratch
+            if lasting:
+                sync(scratch)
+            scratch.replace(path)
+    except OSError as error:
+        if error.filename == str(scratch):
+            error.filename = str(path)
         raise
     finally:
         scratch.unlink(missing_ok=True)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
@@ -16,18 +16,14 @@ OpenShare = Annotated[float, Field(gt=0, lt=1)]
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
-    @model_validator(mode="before")
+    @field_validator("*", mode="before")
     @classmethod
-    def _in_any_case(cls, given: Any) -> Any:
-        """Keys, and choices from a fixed list."""
-        if not isinstance(given, dict):
-            return given
-        values = {key if str(key).lower() in given else str(key).lower(): value for key, value in given.items()}
-        for name, field in cls.model_fields.items():
-            kinds = (field.annotation, *get_args(field.annotation))
-            if isinstance(values.get(name), str) and Literal in map(get_origin, kinds):
-                values[name] = values[name].lower()
-        return values if len(values) == len(given) else given
+    def _choices_in_any_case(cls, value: Any, about: ValidationInfo) -> Any:
+        """Keys are another matter: DVC reads params.yaml too, and minds their case."""
+        kind = cls.model_fields[str(about.field_name)].annotation
+        return (
+            value.lower() if isinstance(value, str) and Literal in map(get_origin, (kind, *get_args(kind))) else value
+        )
 
 
 S = TypeVar("S", bound=Strict)
@@ -41,7 +37,7 @@ def checked(kind: type[S], values: Any, file: str, under: tuple[str, ...] = ()) 
         for fault in error.errors()[:5]:
             key = ".".join(map(str, (*under, *fault["loc"]))) or "the top level"
             got = f" (it is {fault['input']!r:.60})" if isinstance(fault["input"], str | int | float | None) else ""
-            plain = {"extra_forbidden": "no such setting; check its spelling", "missing": "is missing; add it"}
+            plain = {"extra_forbidden": "no such setting; check its spelling and case", "missing": "is missing; add it"}
             faults.append(f"{key}: {plain.get(fault['type']) or fault['msg'].removeprefix('Value error, ') + got}")
         raise InputError(f"{file}: {'; '.join(faults)}.") from None
 

@@ -105,5 +105,6 @@ class Api:
                 return Response(content, headers={"Floodwall-Model": bundle.version}, media_type=wanted)
 
             if is_json and len(body) <= INLINE_BYTES and not body.startswith(PACKED):
+                held.close()  # it is answered in this turn of the loop, so a burst of them is no pile-up
                 return answer([await self._together(table, bundle) for table in tables])
             return await asyncio.to_thread(answer, (self._judge(table, bundle) for table in tables))

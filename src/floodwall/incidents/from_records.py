@@ -1,5 +1,6 @@
 """Windows from a file of finished records, which are in no useful order and carry no TCP flags."""
 
+import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import IO
@@ -7,6 +8,7 @@ from typing import IO
 import numpy as np
 
 from floodwall.errors import InputError
+from floodwall.files import naming_a_full_disk
 from floodwall.incidents.evidence import MIN_FLOWS, MIN_PACKETS
 from floodwall.incidents.windows import GRACE, MAX_PACKETS, TICK, Step, Window
 from floodwall.progress import say
@@ -78,8 +80,9 @@ class Recorded:
             starts.append(np.where(flows["usable"], flows["start"], UNUSABLE))
             sent.append(flows["packets"][:, 0].copy())
             self._grain = int(np.gcd.reduce(flows["start"][flows["usable"]], initial=self._grain))
-            flows.tofile(spill)
-        spill.flush()
+            with naming_a_full_disk(f"to {tempfile.gettempdir()}, which TMPDIR can change"):
+                spill.write(flows.tobytes())
+                spill.flush()
         self._talked, self._starts = np.sort(np.concatenate(spoke)), np.concatenate(starts)
         self._sent = np.concatenate(sent)
         rows, self._usable = len(self._starts), int((usable := self._starts != UNUSABLE).sum())

@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from floodwall.errors import InputError
+from floodwall.errors import InputError, RunError
 from floodwall.files import replacing
 from floodwall.monitoring.window import Reservoir
 from floodwall.progress import say
@@ -61,7 +61,7 @@ class TrafficLog:
             try:
                 self._write(rows.with_columns(logged=time.time_ns()))
                 self._failing = False
-            except (OSError, pa.ArrowException) as error:
+            except (OSError, RunError, pa.ArrowException) as error:
                 if not self._failing:
                     log.error("The traffic log cannot be written, so drift checks will see nothing new: %s", error)
                 self._failing = True

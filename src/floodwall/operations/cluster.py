@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -37,15 +38,33 @@ def _awaited(client: Any, future: Any) -> Any:
                 raise RunError(f"The Dask scheduler has had no worker for {IDLE_SECONDS} s. Start one.") from None
 
 
+async def _is_scheduler(address: str) -> bool:
+    """Dask's own time-out does not cover a port that answers in another language, such as its dashboard's."""
+    from asyncio import timeout
+
+    from distributed import Security, rpc
+
+    with suppress(Exception):
+        async with (
+            timeout(CONNECT_SECONDS),
+            rpc(address, connection_args=Security().get_connection_args("client")) as peer,
+        ):
+            return (await peer.identity())["type"] == "Scheduler"
+    return False
+
+
 def _on_dask(address: str, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    import asyncio
+
     from distributed import Client
 
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks of what it then raises
-    try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"params.yaml: no scheduler answers at dask.scheduler, {address}. Start it.") from error
-    with client:
+    for name in ("distributed", "asyncio", "tornado"):  # they log tracebacks of what is then raised here
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    if not asyncio.run(_is_scheduler(address)):
+        raise InputError(
+            f"params.yaml: no scheduler answers at dask.scheduler, {address}. Start it, or check the port."
+        )
+    with Client(address, timeout=CONNECT_SECONDS, set_as_default=False) as client:
         try:
             workers, release = client.nthreads(), version("floodwall")
             say(f"Running on {len(workers)} Dask workers at {address}")

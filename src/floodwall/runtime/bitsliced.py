@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
+from floodwall.compiling import compiled
 from floodwall.traffic.schema import Array
 
 WORDS = 64
@@ -31,7 +32,7 @@ class Plan(NamedTuple):
     first_value: Array
 
 
-@njit(cache=True)
+@compiled()
 def _lay_out(roots: Any, edge: Any, left: Any, right: Any, value: Any, plan: Any) -> None:
     for tree, root in enumerate(roots):
         at, leaves = plan.first_split[tree], 0
@@ -127,7 +128,7 @@ def _find_leaves(plan: Any, tree: int, above: Any, right_of: Any, bits: Any) -> 
         _bits_to_bytes(bits, first)
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def sum_trees(x: Any, plan: Any) -> Any:
     """From [features, rows] to each row's leaves, added in float32 and in order, just as ONNX Runtime adds them."""
     above, bits = np.empty((len(plan.edges), WORDS), np.uint64), np.empty((4, 16, WORDS), np.uint64)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from floodwall.compiling import compiled
 from floodwall.params import RouterParams
 from floodwall.traffic.schema import Array
 
 
-@njit(cache=True)
+@compiled()
 def queue(arrivals: Any, services: Any, places: int) -> Any:
     """When each packet leaves a queue that holds `places`, the one in service included. NaN if it found it full."""
     leaves, inside = np.full(len(arrivals), np.nan), np.full(places, -np.inf)  # the last admitted packets' departures

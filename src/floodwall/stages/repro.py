@@ -62,10 +62,12 @@ def stage_names(workspace: Workspace) -> list[str]:
 
 def stale_stages(workspace: Workspace) -> dict[str, Any]:
     """Each stage that would run, with what has changed for it."""
+    with exclusive_run(workspace):  # or a lock file that a run is writing could be taken for a damaged one
+        _set_aside_broken_lock(workspace)
     command = [sys.executable, "-m", "dvc", "status", "--json", "dvc.yaml"]
     status = subprocess.run(command, cwd=workspace.root, capture_output=True, text=True)
     if status.returncode:
-        kind = BusyError if "busy" in status.stderr or "lock" in status.stderr else RunError
+        kind = BusyError if "busy" in status.stderr or "acquire lock" in status.stderr else RunError
         raise kind(f"DVC cannot tell what has changed: {status.stderr.strip()}")
     return json.loads(status.stdout)
 
@@ -98,6 +100,6 @@ def run_stage(workspace: Workspace, name: str, arguments: list[str]) -> None:
             with explained():
                 importlib.import_module(module).run(workspace, *arguments)
         except (InputError, RunError) as error:
-            with suppress(OSError):  # the disk may be the trouble
+            with suppress(OSError, RunError):  # the disk may be the trouble
                 write_json(failure_path(workspace), {"kind": type(error).__name__, "message": str(error)})
             raise

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from floodwall.compiling import compiled
 from floodwall.traffic.packets import FRAGMENT, V4
 from floodwall.traffic.schema import ICMP, ICMP6, TCP, UDP
 
@@ -65,7 +66,7 @@ def _find_ip(data: Any, at: int, end: int, link: int) -> int:
     return -1 - SHORT
 
 
-@njit(cache=True)
+@compiled()
 def _decode(data: Any, start: int, end: int, on_wire: int, link: int, packet: Any) -> int:
     """Fill in `packet`. Lengths come from the headers, so a short snap length changes nothing."""
     at = _find_ip(data, start, end, link)
@@ -118,7 +119,7 @@ def _decode(data: Any, start: int, end: int, on_wire: int, link: int, packet: An
     return USABLE
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def walk(data: Any, at: int, blocks: bool, big: bool, interfaces: Any, out: Any, skipped: Any) -> tuple[int, int, int]:
     """Decode pcap records, or pcapng `blocks`, into `out`. Return where it stopped, the packets made, and why.
 

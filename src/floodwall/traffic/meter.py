@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from floodwall.compiling import compiled
 from floodwall.traffic.packets import ENDPOINTS, FIN, RST
 from floodwall.traffic.schema import FLOW_TIMEOUT, TCP, Array
 
@@ -101,7 +102,7 @@ def _add(flow: Any, packet: Any, side: int) -> None:
     flow.len_squares[side] += float(packet.length) ** 2
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _feed(packets: Any, ring: Any, buckets: Any, state: Any, salt: Any, numbers: Any) -> None:
     size, blank = len(ring), np.zeros(1, ring.dtype)
     tail, head = state[_TAIL], state[_HEAD]

@@ -27,6 +27,8 @@ Listed = Annotated[tuple[str, ...], BeforeValidator(lambda value: value if isins
 def _offset(zone: str | None, seconds: int | None) -> int | None:
     if zone and seconds is None:
         raise ValueError(f"give {zone} as an offset, like +01:00")
+    if not -12 * 3600 <= (seconds or 0) <= 14 * 3600:  # 14:03-15:00 is a range
+        raise OverflowError
     return seconds
 
 
@@ -36,15 +38,13 @@ def _read_moment(value: Any) -> Any:
         value = str(value)
     if not isinstance(value, str):
         return value
-    year_first = bool(re.match(r"\s*\d{4}", value))
+    text = re.sub(r"(?i)(UTC|GMT) *(?=[+-]\d)", "", value.strip())  # dateutil would take UTC+2 for two hours behind
     with suppress(ParserError, OverflowError):
         one, other = (
-            parse(
-                value, dayfirst=flip and not year_first, default=datetime(1 + flip, 1 + flip, 1 + flip), tzinfos=_offset
-            )
-            for flip in (False, True)
+            parse(text, dayfirst=flip and not text[:4].isdigit(), default=default, tzinfos=_offset)
+            for flip, default in ((False, datetime(1, 1, 1)), (True, datetime(2, 2, 2)))  # a missing part differs too
         )
-        if one == other:
+        if one == other and re.search(rf"(?<!\d){one.year}", text):
             return one
     raise ValueError("that is not one certain time; write it like 2024-05-02T14:03:00Z")
 
@@ -56,7 +56,16 @@ def _microseconds(moment: datetime) -> int:
     return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
 
 
-class Written(Strict):
+class _AnyCase(Strict):
+    @model_validator(mode="before")
+    @classmethod
+    def _lower_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict) and len(lowered := {str(key).lower(): given[key] for key in given}) == len(given):
+            return lowered
+        return given
+
+
+class Written(_AnyCase):
     label: Annotated[str, Field(min_length=1)]
     files: Listed = ("*",)
     src: Listed = ()
@@ -72,7 +81,7 @@ class Written(Strict):
         return self
 
 
-class RulesFile(Strict):
+class RulesFile(_AnyCase):
     rules: list[Written]
     dates: DateOrder | None = None
 

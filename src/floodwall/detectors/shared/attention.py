@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import config, njit, prange, set_num_threads
+from numba import config, prange, set_num_threads
 from torch import Tensor
+
+from floodwall.compiling import compiled
 
 HEAD_WIDTH = 8  # fixed, so that loops over it unroll
 
 # Plain loops only: slice assignments and array methods would triple the time to compile.
-_compiled = njit(cache=True, fastmath=True, error_model="numpy")
+_plain_loops = compiled(fastmath=True, error_model="numpy")
 
 
-@_compiled
+@_plain_loops
 def _on_lines(lines: Any, x: Any, vectors: Any) -> None:
     """From each vector's slope and offset, [HEAD_WIDTH, tokens, 2], to its value in each row."""
     for at in range(HEAD_WIDTH):
@@ -27,7 +29,7 @@ def _on_lines(lines: Any, x: Any, vectors: Any) -> None:
                 vectors[at, token, row] = slope * x[token, row] + offset
 
 
-@_compiled
+@_plain_loops
 def _back_to_lines(vectors: Any, x: Any, lines: Any) -> None:
     for at in range(HEAD_WIDTH):
         for token in range(len(x)):
@@ -38,7 +40,7 @@ def _back_to_lines(vectors: Any, x: Any, lines: Any) -> None:
             lines[at, token, 0], lines[at, token, 1] = slope, offset
 
 
-@_compiled
+@_plain_loops
 def _dots(asking: Any, asked: Any, out: Any) -> None:
     _, tokens, rows = asked.shape
     for one in range(tokens):
@@ -50,7 +52,7 @@ def _dots(asking: Any, asked: Any, out: Any) -> None:
                 out[one * tokens + other, row] = total
 
 
-@_compiled
+@_plain_loops
 def _blend(shares: Any, transposed: Any, vectors: Any, out: Any) -> None:
     """The matrix product of the shares and the vectors, in each row."""
     _, tokens, rows = vectors.shape
@@ -70,7 +72,7 @@ def _blend(shares: Any, transposed: Any, vectors: Any, out: Any) -> None:
                     out[at, one, row] += shares[one * down + other * across, row] * vectors[at, other, row]
 
 
-@_compiled
+@_plain_loops
 def _logits(lines: Any, x: Any, out: Any, room: Any) -> None:
     """Less their largest, so that exp cannot overflow."""
     (tokens, rows), top = x.shape, room[0, 0, 0]
@@ -86,7 +88,7 @@ def _logits(lines: Any, x: Any, out: Any, room: Any) -> None:
                 out[pair, row] -= top[row]
 
 
-@_compiled
+@_plain_loops
 def _heard(lines: Any, x: Any, shares: Any, room: Any, out: Any) -> None:
     """Scale `shares` to sums of 1, and blend the values by them."""
     (tokens, rows), total = x.shape, room[0, 0, 0]
@@ -101,7 +103,7 @@ def _heard(lines: Any, x: Any, shares: Any, room: Any, out: Any) -> None:
     _blend(shares, np.bool_(False), room[0], out)
 
 
-@_compiled
+@_plain_loops
 def _gradients(lines: Any, x: Any, shares: Any, room: Any, upstream: Any, slopes: Any, out: Any) -> None:
     """`slopes` gets those of the loss at the logits, and `out` those at the lines."""
     (tokens, rows), mean = x.shape, room[0, 0, 0]
@@ -122,7 +124,7 @@ def _gradients(lines: Any, x: Any, shares: Any, room: Any, upstream: Any, slopes
     _back_to_lines(room[1], x, out[2])
 
 
-@njit(cache=True, parallel=True)
+@compiled(parallel=True)
 def _each_head(step: int, lines: Any, x: Any, shares: Any, room: Any, heard: Any, slopes: Any, out: Any) -> None:
     """All three steps share one parallel loop, since each such loop takes seconds to compile."""
     for head in prange(len(lines)):
