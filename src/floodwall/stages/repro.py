@@ -10,7 +10,7 @@ from typing import Any
 
 from floodwall import errors
 from floodwall.errors import BusyError, InputError, RunError, explained
-from floodwall.files import read_json, write_json
+from floodwall.files import naming_a_full_disk, read_json, write_json
 from floodwall.progress import say
 from floodwall.stages.exclusive import exclusive_run, only_stage
 from floodwall.workspace import Workspace
@@ -97,7 +97,7 @@ def run_stage(workspace: Workspace, name: str, arguments: list[str]) -> None:
         raise InputError(f"There is no stage called {name}. `dvc stage list` names them.")
     with exclusive_run(workspace), only_stage(workspace):
         try:
-            with explained():
+            with explained(), naming_a_full_disk("to the disk"):
                 importlib.import_module(module).run(workspace, *arguments)
         except (InputError, RunError) as error:
             with suppress(OSError, RunError):  # the disk may be the trouble
