@@ -14,6 +14,7 @@ from experiments.lab import Table, markdown, table
 from floodwall.files import read_json
 from floodwall.stages.repro import stage_names
 from floodwall.stages.scaffold import create
+from floodwall.traffic.dataset import SPLITS
 from floodwall.traffic.schema import CORE
 
 FULL_ROWS = 70_000_000
@@ -24,7 +25,9 @@ MAX_GROWTH, STREAMING_MB, PIPELINE_MB = 12, 2000, 4000
 
 def _like_cicddos2019(rig: Rig, folder: Path, rows: int) -> None:
     """Every large family is over data.max_family_rows, which is the most that the pipeline can be given."""
-    rng, known = np.random.default_rng(rows), rig.artifacts.table("ingested/train").select(*CORE, "family", "attack")
+    rng = np.random.default_rng(rows)
+    # From every split, since a record's content decides which it lands in again.
+    known = pl.concat(rig.artifacts.table(f"ingested/{name}").select(*CORE, "family", "attack") for name in SPLITS)
     attacks, benign = known.filter("attack"), known.filter(attack=False).sample(fraction=1, shuffle=True, seed=0)
     benign = benign.head(rows // (ATTACKS_A_BENIGN + 1))
     folder.mkdir()
