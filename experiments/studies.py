@@ -17,7 +17,7 @@ from floodwall.evasion.search import search, windows_of
 from floodwall.files import write_json, write_text
 from floodwall.progress import say
 from floodwall.stages import controls
-from floodwall.traffic.dataset import size, take
+from floodwall.traffic.dataset import join, size, take
 from floodwall.traffic.metering import read_capture
 from floodwall.traffic.reader import read_records
 from floodwall.traffic.sources import find_files
@@ -165,24 +165,29 @@ def _other_applications(lab: Lab) -> Iterator[Table]:
     application = {path: re.split(r"[-_.]", path.name.lower())[1] for path in captures}
     names = sorted(set(application.values()))
     unseen = set(np.random.default_rng(lab.seed).permutation(names)[::2])
+    records = join([batch.columns for path in captures if application[path] in unseen for batch in read_capture(path)])
+    answered, tcp = records["bwd_packets"] > 0, records["fwd_window"] >= 0
+    kinds = {"Answered": answered, "Unanswered TCP": ~answered & tcp, "Unanswered, not TCP": ~answered & ~tcp}
     rows = []
     for with_captures in (False, True):
-        with _all_flows_and_more(lab) as folder, tempfile.TemporaryDirectory() as apart:
+        with _all_flows_and_more(lab) as folder:
             for path in captures:
-                if application[path] in unseen or with_captures:
-                    target = Path(apart) if application[path] in unseen else folder / "own" / "benign"
-                    target.mkdir(parents=True, exist_ok=True)
-                    (target / path.name).symlink_to(path.resolve())
+                if with_captures and application[path] not in unseen:
+                    (own := folder / "own" / "benign").mkdir(parents=True, exist_ok=True)
+                    (own / path.name).symlink_to(path.resolve())
             with lab.floodwall(folder) as run:
                 trained = run.harden().train(MODEL)
-            scores = np.concatenate(
-                [trained.model.score(b.columns) for path in Path(apart).iterdir() for b in read_capture(path)]
-            )
-        name = "With the other half" if with_captures else "Flow files alone"
+        flagged = trained.model.score(records) > trained.threshold
         rows.append(
-            [name, float((scores > trained.threshold).mean()), len(scores), trained.test["recall"], trained.test["fpr"]]
+            [
+                "With the other half" if with_captures else "Flow files alone",
+                float(flagged.mean()),
+                *(f"{flagged[kind].sum():,} of {kind.sum():,}" for kind in kinds.values()),
+                trained.test["recall"],
+                trained.test["fpr"],
+            ]
         )
-    headings = ("Trained on", "Share flagged", "Records", "Recall on the test split", "Its false-positive rate")
+    headings = ("Trained on", "Share flagged", *kinds, "Recall on the test split", "Its false-positive rate")
     yield table("Ordinary captures of applications left out of training", headings, rows)
 
 

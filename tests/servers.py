@@ -7,11 +7,12 @@ import socket
 import subprocess
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import psutil
+from distributed import Client
 from helpers import BIN
 
 
@@ -103,3 +104,22 @@ def webhook():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/hook", events
         server.shutdown()
+
+
+@contextmanager
+def cluster(folder):
+    """Yields a client that only watches, and the workers' processes by name."""
+    loopback = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+    address = f"tcp://127.0.0.1:{(port := free_port())}"
+    with ExitStack() as stack:
+        stack.enter_context(
+            running(folder, "dask", "scheduler", "--port", port, *loopback, log=folder / "scheduler.log")
+        )
+        worker = ("dask", "worker", address, "--no-nanny", "--nthreads", 1, *loopback)
+        workers = {
+            name: stack.enter_context(running(folder, *worker, "--name", name, log=folder / f"{name}.log"))
+            for name in ("first", "second")
+        }
+        client = stack.enter_context(Client(address, timeout=60, set_as_default=False))
+        client.wait_for_workers(2, 60)
+        yield client, workers

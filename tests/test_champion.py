@@ -28,12 +28,12 @@ def test_a_polars_frame_scores_as_on_the_command_line(model, expected):
     assert model.score(CIC.clear()).schema == expected.schema
 
 
-@pytest.mark.parametrize("kind", ["numpy", "nullable", "object"])
+@pytest.mark.parametrize("kind", ["numpy", "nullable", "object", "sparse"])
 def test_a_pandas_frame_keeps_its_index_and_marks_its_bad_rows(model, expected, kind):
     frame = CIC.to_pandas().iloc[::-1]
-    frame = {"numpy": frame, "nullable": frame.convert_dtypes(), "object": frame.astype(object)}[kind].copy()
+    frame = {"nullable": frame.convert_dtypes(), "object": frame.astype(object)}.get(kind, frame).copy()
     frame.loc[3, "Flow Duration"] = "soon" if kind == "object" else None
-    scored = model.score(frame)
+    scored = model.score(frame.astype({"Flow Duration": "Sparse[float64]"}) if kind == "sparse" else frame)
     assert scored.index.equals(frame.index)
     assert scored.loc[3, "reason"] == "Flow Duration is missing or not a number"
     assert scored.sort_index()["score"].drop(3).tolist() == [*expected["score"][:3], *expected["score"][4:]]

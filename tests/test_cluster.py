@@ -3,37 +3,15 @@
 import shutil
 import socket
 import subprocess
-from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import polars as pl
 import pytest
-from distributed import Client
 from helpers import BIN, as_cic, call, floodwall, set_params, simulated
-from servers import free_port, running, wait_for
+from servers import cluster, free_port, wait_for
 
 from floodwall.errors import InputError
 from floodwall.operations import cluster as spreading
-
-LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
-
-
-@contextmanager
-def cluster(folder):
-    """Yields a client that only watches, and the workers' processes by name."""
-    address = f"tcp://127.0.0.1:{(port := free_port())}"
-    with ExitStack() as stack:
-        stack.enter_context(
-            running(folder, "dask", "scheduler", "--port", port, *LOOPBACK, log=folder / "scheduler.log")
-        )
-        worker = ("dask", "worker", address, "--no-nanny", "--nthreads", 1, *LOOPBACK)
-        workers = {
-            name: stack.enter_context(running(folder, *worker, "--name", name, log=folder / f"{name}.log"))
-            for name in ("first", "second")
-        }
-        client = stack.enter_context(Client(address, timeout=60, set_as_default=False))
-        client.wait_for_workers(2, 60)
-        yield client, workers
 
 
 def ingested(workspace):

@@ -112,8 +112,9 @@ def test_sigkill_during_training_with_the_lock_file_cut_off(home, unharmed):
     assert "train@boosted" in stale_stages(Workspace(home))
 
 
-def test_sigkill_at_every_step_of_a_promotion(home, unharmed):
-    kills, *ends = call(home, "python", "-c", KILLED_PROMOTIONS).stdout.split()
+def test_sigkill_at_every_step_of_a_promotion(home, unharmed, tmp_path):
+    env = os.environ | {"TMPDIR": str(tmp_path)}  # each kill leaves BentoML's scratch folder behind
+    kills, *ends = call(home, "python", "-c", KILLED_PROMOTIONS, env=env).stdout.split()
     assert int(kills) > 10 and ends == ["True", "True"]
 
 

@@ -6,12 +6,12 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-import httpx
 import numpy as np
 import polars as pl
 import pytest
 from helpers import champion, floodwall, floodwall_json, new_workspace, read, set_params
-from servers import free_port, running, serving, steady_load, wait_for, webhook
+from prefect.client.base import PrefectHttpxSyncClient
+from servers import cluster, free_port, running, serving, steady_load, wait_for, webhook
 
 HOLD = """
 import sys
@@ -30,7 +30,8 @@ def scheduled(workspace, hook, stop=signal.SIGTERM, train_cron=NEVER, monitor_cr
     env = {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}
     with (
         running(workspace, command, "schedule", log=workspace / "schedule.log", env=env, stop=stop),
-        httpx.Client(base_url=f"http://127.0.0.1:{port}/api", timeout=60, trust_env=False) as prefect,
+        # Prefect's own client, which tries again when the server's SQLite is busy.
+        PrefectHttpxSyncClient(base_url=f"http://127.0.0.1:{port}/api", timeout=60, trust_env=False) as prefect,
     ):
         wait_for(lambda: len(prefect.post("/deployments/filter").json()) == 2, 200)
         yield prefect
@@ -109,7 +110,7 @@ def test_drift_retraining_promotion_and_rollback_under_load(data, tmp_path):
 
 
 @pytest.mark.xdist_group("service")
-def test_unchanged_data_is_a_no_op_and_scrambled_labels_leave_the_champion(workspace, installed):
+def test_unchanged_data_is_a_no_op_and_scrambled_labels_read_on_dask_leave_the_champion(workspace, installed):
     before = read(workspace, "registry/champion.json")
     with webhook() as (hook, events), scheduled(workspace, hook, stop=signal.SIGINT, command=installed) as prefect:
         assert run_now(prefect, "training") == ("COMPLETED", [])
@@ -125,7 +126,10 @@ def test_unchanged_data_is_a_no_op_and_scrambled_labels_leave_the_champion(works
         with subprocess.Popen([sys.executable, "-c", HOLD], cwd=workspace, stdin=subprocess.PIPE):
             wait_for((workspace / ".floodwall/run.json").exists)
             assert run_now(prefect, "training") == ("COMPLETED", [])  # it leaves the workspace to the run that has it
-        assert run_now(prefect, "training")[0] == "FAILED"
+        with cluster(workspace.parent) as (client, _):
+            set_params(workspace, dask={"scheduler": client.scheduler.address})
+            assert run_now(prefect, "training")[0] == "FAILED"
+    assert "on 2 Dask workers" in (workspace / "schedule.log").read_text()
     assert [event["event"] for event in events] == ["gate_failed"]
     assert read(workspace, "registry/champion.json") == before
 

@@ -24,6 +24,7 @@ def _column(frame: Any, at: int) -> pl.Series:
     if isinstance(frame, pl.DataFrame):
         return frame.to_series(at)
     values = frame.iloc[:, at].rename("")
+    values = values.sparse.to_dense() if hasattr(values, "sparse") else values
     return pl.Series(values.astype("string") if values.dtype.kind == "O" else values)  # objects may be of any mix
 
 

@@ -22,7 +22,7 @@ class Model:
 
     def __init__(self, graph: bytes, features: Sequence[str]) -> None:
         self.graph, self.features = graph, features
-        self._plain, self._asked = session(graph), 0
+        self._plain, self._until_bulk = session(graph), WORTH_LOADING
 
     @cached_property
     def _bulk(self) -> Run:
@@ -32,7 +32,7 @@ class Model:
 
     def warm(self) -> "Model":
         """Load now what a long-lived caller would otherwise wait for later."""
-        self._asked += WORTH_LOADING
+        self._until_bulk = 0
         self.output(dict.fromkeys(self.features, np.zeros(BULK_ROWS, np.float32)))
         return self
 
@@ -43,8 +43,8 @@ class Model:
         rows = len(columns[self.features[0]])
         if not rows:
             return np.empty(0, np.float32)
-        self._asked += rows * (many := rows >= BULK_ROWS)
-        graph = self._bulk if many and self._asked >= WORTH_LOADING else self._plain
+        self._until_bulk -= rows * (many := rows >= BULK_ROWS)
+        graph = self._bulk if many and self._until_bulk <= 0 else self._plain
 
         def run(start: int) -> Array:
             chunk = np.array([columns[name][start : start + CHUNK_ROWS] for name in self.features], np.float32)
