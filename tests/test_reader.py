@@ -104,7 +104,7 @@ def test_parquet_arrow_and_zip(tmp_path):
     ("cell", "reason"),
     [
         ("-4", "Flow Duration is below 0"),
-        ("Infinity", "Flow Duration is above 1e+12"),
+        ("Infinity", "Flow Duration is above 1,000,000,000,000"),
         ("NaN", "Flow Duration is missing or not a number"),
         ("", "Flow Duration is missing or not a number"),
         ("soon", "Flow Duration is missing or not a number"),
@@ -249,3 +249,10 @@ def test_a_column_of_the_wrong_type_is_named(tmp_path, column, value):
     CIC.with_columns(pl.lit(value).alias(column)).write_parquet(tmp_path / "a.parquet")
     with pytest.raises(InputError, match=column):
         Tally().add(next(read_records(tmp_path / "a.parquet")))
+
+
+@pytest.mark.parametrize("columns", [CIC.columns, CIC.drop("Protocol").columns])
+def test_a_row_of_totals_is_no_record(tmp_path, columns):
+    rows = CIC.select(columns)
+    *kept, totals = read(tmp_path, pl.concat([rows, rows.sum()], how="vertical_relaxed").write_csv().encode())[1]
+    assert kept == [None] * len(ROWS) and "is above" in totals

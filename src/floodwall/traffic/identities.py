@@ -1,6 +1,6 @@
 """Checking records against the schema's bounds and identities, and repairing them to fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import cache
 from itertools import pairwise
 
@@ -9,7 +9,7 @@ import numpy as np
 from floodwall.traffic.normalise import TIME_FLOOR, mean_of, normalise
 from floodwall.traffic.schema import COLUMNS, MEANS, NEEDS_PACKETS, ORDERED, SIDES, Array, Columns
 
-Faults = Iterator[tuple[str, Array]]  # a reason, and the rows that it applies to
+Faults = Iterable[tuple[str, Array]]  # a reason, and the rows that it applies to
 
 SLACK = 1.01  # published files round large times to three digits
 
@@ -27,8 +27,8 @@ def out_of_bounds(columns: Columns) -> Faults:
     for at in (~within).nonzero()[0]:
         title = COLUMNS[list(columns)[at]].title
         yield f"{title} is missing or not a number", np.isnan(values[at])
-        yield f"{title} is below {low[at]:g}", values[at] < low[at]
-        yield f"{title} is above {high[at]:g}", values[at] > high[at]
+        yield f"{title} is below {low[at]:,.0f}", values[at] < low[at]
+        yield f"{title} is above {high[at]:,.0f}", values[at] > high[at]
     yield "the flow has no packets", (columns["fwd_packets"] < 1) & (columns["bwd_packets"] < 1)
 
 

@@ -1,16 +1,18 @@
 """Records as JSON: {"records": [{heading: value, ...}, ...]}."""
 
 import re
+import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain
-from operator import attrgetter
+from itertools import chain, starmap
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
 import numpy as np
 import polars as pl
+from msgspec.structs import astuple
 from pydantic_core import from_json
 
 from floodwall.errors import InputError, TooLargeError
@@ -38,19 +40,18 @@ def _column(name: str, values: list[Any]) -> pl.Series | Array:
 @lru_cache(maxsize=16)
 def _regular_parser(headings: tuple[str, ...], choose: Choose) -> Callable[[bytes], dict[str, Any]]:
     """The fast way. It raises unless all records have just these keys, with plain numbers where numbers belong."""
-    fields = {f"f{at}": heading for at, heading in enumerate(headings)}
-    wanted = {column: f"f{at}" for column, at in choose(headings).items()}
-    numbers = {column: field for column, field in wanted.items() if COLUMNS[column].unit != "text"}
-    kinds = [(field, float if field in numbers.values() else Any) for field in fields]
+    fields, wanted = {f"f{at}": heading for at, heading in enumerate(headings)}, choose(headings)
+    numbers = {column: at for column, at in wanted.items() if COLUMNS[column].unit != "text"}
+    kinds = [(field, float if at in numbers.values() else Any) for at, field in enumerate(fields)]
     record: Any = msgspec.defstruct("Record", kinds, rename=fields, forbid_unknown_fields=True, gc=False)
     decoder = msgspec.json.Decoder(msgspec.defstruct("Request", [("records", list[record])]))
-    numbers_of = attrgetter(*numbers.values())
+    numbers_of, pack = itemgetter(*numbers.values()), struct.Struct(f"{len(numbers)}d").pack
 
     def parse(document: bytes) -> dict[str, Any]:
         records = decoder.decode(document).records  # type: ignore[attr-defined]
-        values = np.fromiter(chain.from_iterable(map(numbers_of, records)), np.float64).reshape(-1, len(numbers))
-        texts = {name: _texts(map(attrgetter(field), records)) for name, field in wanted.items() if name not in numbers}
-        return dict(zip(numbers, values.T, strict=True)) | texts
+        packed = b"".join(starmap(pack, map(numbers_of, map(astuple, records))))  # NumPy takes twice as long
+        texts = {name: _texts(map(attrgetter(f"f{at}"), records)) for name, at in wanted.items() if name not in numbers}
+        return dict(zip(numbers, np.frombuffer(packed).reshape(-1, len(numbers)).T, strict=True)) | texts
 
     return parse
 

@@ -109,14 +109,16 @@ def to_batch(table: Table, extra: Sequence[str] = ()) -> Batch:
     raw = {name: table.numbers(name) for name in CORE}
     # Zero-duration rows have infinite rates, and are no less real for it.
     raw |= {name: np.nan_to_num(table.numbers(name), posinf=0, neginf=0) for name in extra}
-    if "protocol" in table.columns:  # later meters write a missing window as 0
+    reason = pl.Series("reason", table.columns["reason"]) if "reason" in table.columns else _no_reasons(len(table))
+    if "protocol" in table.columns:
         protocol = table.numbers("protocol")
+        reason = with_faults(reason, [("Protocol is above 255", protocol > 255)])  # as in a row of totals
+        # Later meters write a missing window as 0.
         raw["fwd_window"] = np.where((protocol >= 0) & (protocol != TCP), -1, raw["fwd_window"])
 
     dialect = PYTHON_METER if could_be_python(table.headings) and holds_frames(raw) else dialect_of(table.headings)
     if dialect.meter == "python":
         raw = _in_microseconds(table, raw)
-    reason = pl.Series("reason", table.columns["reason"]) if "reason" in table.columns else _no_reasons(len(table))
     return Batch(table, dialect, normalise(raw), with_faults(reason, out_of_bounds(raw)))
 
 
