@@ -7,11 +7,24 @@ import shutil
 import signal
 import subprocess
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import psutil
 import pytest
-from helpers import BIN, as_cic, call, champion, copy_workspace, floodwall, floodwall_json, read, set_params, simulated
+from helpers import (
+    BIN,
+    ROOT,
+    as_cic,
+    call,
+    champion,
+    copy_workspace,
+    floodwall,
+    floodwall_json,
+    read,
+    set_params,
+    simulated,
+)
 from servers import serving, steady_load, wait_for
 
 from floodwall.errors import CorruptBundleError
@@ -118,22 +131,32 @@ def test_sigkill_at_every_step_of_a_promotion(home, unharmed, tmp_path):
     assert int(kills) > 10 and ends == ["True", "True"]
 
 
-def test_a_full_disk(home, unharmed):
-    def cramped():  # writes then fail as on a full disk, which takes root to make
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+def cramped(folder, *arguments, most=20_000):
+    """What a command says when its writes fail as on a full disk, which takes root to make."""
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # Python would keep a cut-off .pyc, for every later test
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (most, most))
+    return floodwall(folder, *arguments, expect=1, env=env, preexec_fn=limit).stderr
 
+
+def test_a_full_disk_during_init(tmp_path):
+    assert "Make room" in cramped(tmp_path, "init", ".", most=2000)
+    floodwall(tmp_path, "init", ".")
+    assert (tmp_path / "dvc.yaml").read_bytes() == (ROOT / "dvc.yaml").read_bytes()
+
+
+def test_a_full_disk(home, unharmed):
     as_cic(simulated()).write_csv(source := home.parent / "in.csv")
     for name in ("out.csv", "out.parquet"):
         (out := home.parent / name).write_text("yesterday")
-        said = floodwall(home, "score", source, "-o", out, expect=1, preexec_fn=cramped).stderr
+        said = cramped(home, "score", source, "-o", out)
         assert f"Cannot write {out}" in said and out.read_text() == "yesterday"
-    assert "TMPDIR" in floodwall(home, "detect", source, expect=1, preexec_fn=cramped).stderr
+    assert "TMPDIR" in cramped(home, "detect", source)
     for stage in (["ingest"], ["hybrid"], ["report"]):
-        assert "Make room" in floodwall(home, "stage", *stage, expect=1, preexec_fn=cramped).stderr
+        assert "Make room" in cramped(home, "stage", *stage)
     assert not list(home.parent.glob(".*partial"))
 
     shutil.rmtree(home / "registry/models")
-    assert "error: " in floodwall(home, "stage", "promote", expect=1, preexec_fn=cramped).stderr
+    assert "error: " in cramped(home, "stage", "promote")
 
 
 def test_a_corrupt_bundle(home, unharmed):

@@ -2,12 +2,11 @@
 
 import json
 import re
-import shutil
 import sysconfig
 from pathlib import Path
 
 from floodwall.errors import InputError
-from floodwall.files import write_text
+from floodwall.files import write_bytes, write_text
 from floodwall.params import Params
 from floodwall.settings import load
 from floodwall.traffic.sources import find_files
@@ -54,13 +53,9 @@ def create(folder: Path, data: Path | None) -> Workspace:
     if data:
         find_files(data)
     for part in PARTS:
-        source, target = TEMPLATE / part, folder / part
-        if not target.exists():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            if source.is_dir():
-                shutil.copytree(source, target, ignore=shutil.ignore_patterns("__pycache__"))
-            else:
-                shutil.copyfile(source, target)
+        for source in filter(Path.is_file, [TEMPLATE / part, *(TEMPLATE / part).glob("*")]):
+            if not (target := folder / source.relative_to(TEMPLATE)).exists():
+                write_bytes(target, source.read_bytes())  # whole or not at all, since a rerun would keep half
     workspace = Workspace(folder.resolve())
     attach(workspace)
     if data:
