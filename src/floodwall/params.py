@@ -142,7 +142,13 @@ class GateParams(Strict):
 class ControlParams(Strict):
     gan_seeds: NonNegativeInt
     quick: bool
-    folds: Literal[0] | Annotated[int, Field(ge=2, le=20)]
+    folds: Annotated[int, Field(ge=0, le=20)]
+
+    @model_validator(mode="after")
+    def _folds_can_differ(self) -> Self:
+        if self.folds == 1:
+            raise ValueError("folds must be 0, for none, or at least 2")
+        return self
 
 
 class PromoteParams(Strict):
