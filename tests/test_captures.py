@@ -1,12 +1,14 @@
 import gzip
 import io
 import os
+import signal
+import subprocess
 import sys
 
 import numpy as np
 import polars as pl
 import pytest
-from helpers import call, floodwall, packet
+from helpers import BIN, call, floodwall, packet
 from hypothesis import given
 from hypothesis import strategies as st
 from pcaps import LINKS, pcap, pcapng
@@ -116,6 +118,18 @@ def test_the_command_reads_a_pipe_and_its_records_read_back(tmp_path):
     batch = next(read_records(tmp_path / "out.csv"))
     assert batch.context["dst_ip"].to_list() == ["10.0.0.2", "2001:db8::2", "2001:db8::2"]
     assert batch.columns["bwd_bytes"].tolist() == [1400, 0, 0] and batch.usable.all()
+
+
+def test_ctrl_c_on_a_pipe_writes_what_has_come(tmp_path):
+    packets = np.concatenate([packet(at, f"10.0.0.1:{at}") for at in range(1, 5001)])
+    with subprocess.Popen(
+        [BIN / "floodwall", "meter", "-", "-o", "out.csv"], cwd=tmp_path, stdin=subprocess.PIPE
+    ) as live:
+        live.stdin.write(pcap(packets))  # more than a pipe holds, so it returns only once the meter is reading
+        live.stdin.flush()
+        live.send_signal(signal.SIGINT)
+        assert live.wait(60) == 0
+    assert pl.read_csv(tmp_path / "out.csv").height == 5000
 
 
 def test_it_agrees_with_the_java_meter(data):

@@ -1,5 +1,7 @@
 """What every command owes its user: an example, and one clear line for an ordinary mistake."""
 
+from importlib.metadata import version
+
 import pytest
 from helpers import as_cic, floodwall, set_params, simulated
 from pcaps import pcap
@@ -15,6 +17,10 @@ def test_help_has_an_example(name):
     assert f"floodwall {name}" in shown.partition("Example:")[2]
 
 
+def test_the_version():
+    assert CliRunner().invoke(app, ["--version"]).output == f"floodwall {version('floodwall')}\n"
+
+
 MISTAKES = {
     "score a.pcap -o out.csv": "a.pcap is a packet capture",
     "score build -o out.csv": "build: Is a directory",
@@ -23,6 +29,7 @@ MISTAKES = {
     "score a.csv -o folder.csv": "folder.csv: Is a directory",
     "meter a.csv -o out.csv": "not a pcap or pcapng capture",
     "detect absent.pcap": "absent.pcap: No such file",
+    "detect a.pcap --hook": "./a.csv, which is missing or not executable",
     "inspect dvc.yaml": "Is it a CICFlowMeter file?",
     "simulate --flood a.pcap": "needs both",
     "init a.csv": "a.csv: File exists",
@@ -35,7 +42,7 @@ def test_ordinary_mistakes_get_one_line(workspace):
     as_cic(simulated()).write_csv(workspace / "a.csv")
     (workspace / "a.pcap").write_bytes(pcap(traffic((100, 0, 0.2), seconds=0.2)))
     (workspace / "folder.csv").mkdir()
-    set_params(workspace, {"forrest": {}})
+    set_params(workspace, {"forrest": {}}, detect={"hook": ["./a.csv"]})
     for line, words in MISTAKES.items():
         (said,) = floodwall(workspace, *line.split(), expect=2).stderr.splitlines()
         assert said.startswith("error: ") and words in said, line

@@ -98,6 +98,8 @@ def test_a_users_expectation_names_column_rule_and_count(tmp_path, severity, cap
         ("fpr: 0.003", "fpr: 0,003", r"gate.fpr: .*'0,003'"),
         ("  k: 24", "  K: 24", "select.K: no such setting; check its spelling and case"),
         ("fpr: 0.003", "fpr: 3", "gate.fpr: .*less than or equal to 1"),
+        ("source: build/simulated", "source: ~/flows", "does not expand ~"),
+        ("folds: 0", "folds: '1'", "folds must be 0"),
         ("  k: 24", "\tk: 24", "not valid YAML"),
         ("seed: 0", "seed: 0\nseed: 1", "duplicate key"),
         ("extra_columns: []", "extra_columns: [Source IP]", "not a column that can be trained on"),

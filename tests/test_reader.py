@@ -154,8 +154,9 @@ def test_damage_gives_records_or_a_message(tmp_path, edits, packed):
         (gzip.compress(TEXT.encode())[:900], "damaged"),
         (CIC.with_columns(pl.lit("12,345").alias("Flow Duration")).write_csv().encode(), "thousands"),
         (CIC.with_columns(pl.lit("12.345").alias("Flow Duration")).write_csv(separator=";").encode(), "thousands"),
+        ((HEADER + "".join(ROWS) * 20).encode(), "lost its line ends"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_unreadable_files_name_the_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=message):

@@ -46,6 +46,18 @@ def test_rules_label_by_address_and_time_in_order(tmp_path):
     assert summary["set_aside"] == {"unlabelled": records.height - attacks - benign}
 
 
+def test_a_rule_need_not_label_in_every_file_nor_where_labels_are_written(tmp_path):
+    early, late = RECORDS[: RECORDS.height // 2], RECORDS[RECORDS.height // 2 :]
+    files = {
+        "edge/early.csv": early.write_csv(),
+        "edge/late.csv": late.write_csv(),
+        "edge/labels.yaml": f"rules: [{{label: syn, start: '{late['time'][9]}'}}, {{label: benign}}, {{label: other}}]",
+        "lab/a.csv": simulated(seed=2).write_csv(),
+        "lab/labels.yaml": "rules: [{label: syn, dst: 10.0.0.1}]",
+    }
+    assert {family for source, family in ingested(tmp_path, files)[0] if source == "edge"} == {"syn", "benign"}
+
+
 def test_captures_train_both_models(tmp_path):
     flood, crowd = (scenario(name, np.random.default_rng(0), 500) for name in ("UDP flood", "busy web server"))
     files = {
@@ -75,6 +87,11 @@ def test_captures_train_both_models(tmp_path):
         ("rules: [{label: syn, start: '2 May 2024 14:03 CEST'}]", "give CEST as an offset"),
         ("rules: [{label: syn, start: 2024-01-02, end: 2024-01-01}]", "end must be after start"),
         ("rules: [{label: syn, dst: 10.0.0.1}]", "a.csv has no labels"),
+        *(
+            (f"rules: [{{label: syn, {typo}}}, {{label: benign}}]", 'rule 1, for "syn", labels no flow')
+            for typo in ("dst: 203.0.113.11", "start: 2023-11-15T00:00:00Z")
+        ),
+        ("rules: [{label: benign}, {label: syn, files: a.csv}]", 'rule 2, for "syn", labels no flow'),
     ],
 )
 def test_wrong_rules_name_the_cause(tmp_path, rules, message):

@@ -23,10 +23,12 @@ def meter(source: Source, output: Output) -> None:
     from floodwall.progress import say, track
     from floodwall.runtime.output import write_frames
     from floodwall.traffic.flows import records_of
-    from floodwall.traffic.metering import opened
+    from floodwall.traffic.metering import STDIN, opened
+    from floodwall.traffic.piped import with_silences
 
     with opened(source) as (capture, table):
-        flows = table.run(track(capture, "Metering", "chunk"))
+        chunks = with_silences(capture) if source == STDIN else track(capture, "Metering", "chunk")
+        flows = table.run(chunk for chunk in chunks if not isinstance(chunk, float))
         write_frames(on_threads(records_of, flows), output, source)
     say(f"{capture.packets:,} packets gave {table.next_number - 1:,} records. Wrote {output}.")
 
@@ -52,7 +54,7 @@ def detect(
 
     Example: tcpdump -U -s 128 -w - | floodwall detect - --json
     """
-    from floodwall.incidents.live import Hook
+    from floodwall.incidents.hook import Hook
     from floodwall.operations import detecting
     from floodwall.progress import say
 
@@ -77,7 +79,7 @@ def detect(
     finally:
         if caller:
             caller.finish()
-    say(f"{starts or 'No'} incident{'s' * (starts != 1)}.")
+    say(f"{starts or 'No'} incident{'s' * (starts != 1)}{' in detect.own_networks' * bool(params.own_networks)}.")
 
 
 def simulate(

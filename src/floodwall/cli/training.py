@@ -50,7 +50,8 @@ def run(data: Data = None) -> None:
             "Adv-9 {adv9_recall:.4f}, adaptive {adaptive_recall:.4f}.".format(**champion)
         )
     else:
-        print(f"Champion: {current}. `floodwall models` has its figures.")
+        since = ", after a rollback" * (champion["version"] != current)
+        print(f"Champion: {current}{since}. `floodwall models` has its figures.")
     if workspace.registry.champion().simulated:
         print("It was trained on simulated data. Train on your own with --data PATH before you deploy it.")
     print(f"Report: {workspace.reports / 'index.html'}")

@@ -67,7 +67,8 @@ def captured_rows(path: Path, rules: Rules, own_labels: Mapping[str, str]) -> pl
     }
 
     def is_attack(flows: Array) -> Array:
-        return rules.label_flows(flows).replace_strict(classes, default=np.nan, return_dtype=pl.Float64).to_numpy()
+        labels = rules.labels(rules.match_flows(flows))
+        return labels.replace_strict(classes, default=np.nan, return_dtype=pl.Float64).to_numpy()
 
     with path.open("rb") as stream:
         return rows_from(Windows(Meter()).run(Capture(stream, str(path))), is_attack)

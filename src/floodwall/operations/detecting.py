@@ -7,7 +7,6 @@ from pathlib import Path
 import polars as pl
 
 from floodwall.incidents.from_records import Recorded
-from floodwall.incidents.live import with_silences
 from floodwall.incidents.targets import Lists
 from floodwall.incidents.tracker import Event
 from floodwall.incidents.watch import Verdicts, Watch
@@ -22,6 +21,7 @@ from floodwall.traffic.flows import context_of
 from floodwall.traffic.magic import is_capture
 from floodwall.traffic.metering import STDIN, opened
 from floodwall.traffic.networks import read_networks
+from floodwall.traffic.piped import with_silences
 from floodwall.traffic.reader import Batch, read_records
 from floodwall.workspace import Workspace
 

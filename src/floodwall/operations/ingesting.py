@@ -17,7 +17,7 @@ from floodwall.traffic.magic import is_capture
 from floodwall.traffic.merging import spill
 from floodwall.traffic.pieces import spans_of
 from floodwall.traffic.reader import Batch, read_records, require_rows
-from floodwall.traffic.rules import Rules
+from floodwall.traffic.rules import Rules, require_use
 from floodwall.traffic.schema import CONTEXT
 from floodwall.traffic.sources import RULES, DataFile
 from floodwall.traffic.table import Span
@@ -95,4 +95,5 @@ def take_in(rules: Mapping[DataFile, Rules], params: DataParams, folder: Path, s
             windows.append(captured)
         if piece.span == spans[piece.file][-1]:
             _check(piece.file, tallies[piece.file], params)
+    require_use(rules, {file: tally.ruled for file, tally in tallies.items()})
     return Intake(tallies, spilled, pl.concat(windows, how="diagonal"))

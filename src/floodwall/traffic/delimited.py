@@ -15,6 +15,7 @@ from floodwall.traffic.table import Choose, Span, Table
 
 CHUNK_BYTES = 16 << 20
 MAX_LINE_BYTES = 1 << 20
+MAX_HEADER_BYTES = 1 << 16
 HEADER_WITHIN = 30  # lines
 
 
@@ -33,7 +34,7 @@ class _WithLineFeeds(io.RawIOBase):
 
 def _ends_lines_with_cr(stream: IO[bytes]) -> bool:
     """As Excel's "CSV (Macintosh)" does."""
-    first = stream.readline(1 << 16)
+    first = stream.readline(MAX_HEADER_BYTES)
     stream.seek(0)
     return b"\r" in first.rstrip(b"\r\n")
 
@@ -41,7 +42,7 @@ def _ends_lines_with_cr(stream: IO[bytes]) -> bool:
 def _find_header(stream: IO[bytes], name: str) -> tuple[tuple[str, ...], str]:
     first: list[str] = []
     for _ in range(HEADER_WITHIN):
-        line = stream.readline(1 << 16).decode("utf-8-sig", "replace").strip("\r\n")
+        line = (raw := stream.readline(MAX_HEADER_BYTES)).decode("utf-8-sig", "replace").strip("\r\n")
         if "\0" in line or "\r" in line:
             raise InputError(
                 f"{name} is not Parquet, Arrow or UTF-8 text with one kind of line end. Save it as CSV UTF-8."
@@ -49,6 +50,8 @@ def _find_header(stream: IO[bytes], name: str) -> tuple[tuple[str, ...], str]:
         splits = {separator: next(csv.reader([line], delimiter=separator), []) for separator in ",;\t|"}
         for separator, cells in splits.items():
             if sum(column_named(cell) in COLUMNS for cell in cells) >= 5:
+                if len(raw) == MAX_HEADER_BYTES:
+                    raise InputError(f"{name} has lost its line ends. With curl, send it by --data-binary, not -d.")
                 return tuple(cells), separator
         first = first or max(splits.values(), key=len)
     if not first:

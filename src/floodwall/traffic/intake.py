@@ -30,6 +30,7 @@ class Tally:
     dialects: set[Dialect] = field(default_factory=set)
     rejected: Counter[str] = field(default_factory=Counter)  # broken rows, by reason
     labels: Counter[str] = field(default_factory=Counter)  # the others, by label as written
+    ruled: set[int] = field(default_factory=set)  # what `Rules.match_batch` has given
 
     def add(self, batch: Batch, by_rule: pl.Series | None = None) -> pl.Series:
         """Count a batch. Return each row's label, as written or else `by_rule`; null where the row is broken."""
@@ -44,7 +45,12 @@ class Tally:
         return labels
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.dialects | other.dialects, self.rejected + other.rejected, self.labels + other.labels)
+        return Tally(
+            self.dialects | other.dialects,
+            self.rejected + other.rejected,
+            self.labels + other.labels,
+            self.ruled | other.ruled,
+        )
 
     @property
     def dialect(self) -> str:
@@ -72,7 +78,10 @@ def families_of(labels: pl.Series, own: Mapping[str, str], name: str) -> pl.Seri
 def trainable(batches: Iterable[Batch], own: Mapping[str, str], rules: Rules, tally: Tally) -> Iterator[pl.DataFrame]:
     """Each batch's whole, labelled rows, sorted by `key` and with equal ones counted together."""
     for batch in batches:
-        by_rule = rules.label_batch(batch) if rules.rules and _is_unlabelled(_written(batch)).any() else None
+        by_rule = None
+        if rules.rules and _is_unlabelled(_written(batch)).any():
+            by_rule = rules.labels(places := rules.match_batch(batch))
+            tally.ruled.update(places.unique())
         family = families_of(tally.add(batch, by_rule), own, batch.name)
         rows = pl.DataFrame(batch.columns).with_columns(key=content_key(batch.columns), family=family)
         rows = rows.filter(~pl.col("family").is_in([OTHER, UNLABELLED]))

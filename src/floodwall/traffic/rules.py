@@ -1,7 +1,7 @@
 """Labelling captures and unlabelled records by file, address and time, from a labels.yaml beside them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,6 +13,7 @@ import polars as pl
 from dateutil.parser import ParserError, parse
 from pydantic import BeforeValidator, Field, model_validator
 
+from floodwall.errors import InputError
 from floodwall.settings import Strict, load
 from floodwall.traffic.context import Clock, DateOrder, addresses, require
 from floodwall.traffic.labels import BENIGN
@@ -88,10 +89,15 @@ class RulesFile(_AnyCase):
 
 @dataclass(frozen=True)
 class Rule:
+    name: str  # for messages
     written: Written
     src: Networks
     dst: Networks
     address: Networks
+
+    @property
+    def catches_all(self) -> bool:
+        return self.written.model_dump(exclude_defaults=True).keys() == {"label"}
 
 
 @dataclass(frozen=True)
@@ -105,8 +111,11 @@ class Rules:
     def timed(self) -> bool:
         return any(rule.written.start or rule.written.end for rule in self.rules)
 
-    def label_flows(self, flows: Array | dict[str, Array]) -> pl.Series:
-        """Null where no rule matches. `flows` has the meter's address halves and `start`."""
+    def labels(self, places: pl.Series) -> pl.Series:
+        return pl.Series([*(rule.written.label for rule in self.rules), None], dtype=pl.String).gather(places)
+
+    def match_flows(self, flows: Array | dict[str, Array]) -> pl.Series:
+        """The place of each one's rule, or one past the last. `flows` has the meter's address halves and `start`."""
         chosen = np.full(len(flows["start"]), len(self.rules))
         source, destination = ((flows[f"{end}_hi"], flows[f"{end}_lo"]) for end in ("src", "dst"))
         for at, rule in reversed(list(enumerate(self.rules))):
@@ -122,20 +131,20 @@ class Rules:
             if rule.written.end:
                 match &= flows["start"] < _microseconds(rule.written.end)
             chosen[match] = at
-        return pl.Series([*(rule.written.label for rule in self.rules), None], dtype=pl.String).gather(chosen)
+        return pl.Series(chosen)
 
-    def label_batch(self, batch: Batch) -> pl.Series:
+    def match_batch(self, batch: Batch) -> pl.Series:
         flows = dict.fromkeys(("src_hi", "src_lo", "dst_hi", "dst_lo", "start"), np.zeros(len(batch), np.uint64))
         if any(rule.src or rule.dst or rule.address for rule in self.rules):
             require(batch, ("src_ip", "dst_ip"), f"its rule in {RULES}")
             for end in ("src", "dst"):
                 flows[f"{end}_hi"], flows[f"{end}_lo"] = addresses(batch.context[f"{end}_ip"])
         if not self.timed:
-            return self.label_flows(flows)
+            return self.match_flows(flows)
         require(batch, ("time",), f"its rule in {RULES}")
         times = self.clock.microseconds(batch)
         # A row with no time must not fall through to a later rule.
-        return self.label_flows(flows | {"start": times.fill_null(0).to_numpy()}).set(times.is_null(), None)
+        return self.match_flows(flows | {"start": times.fill_null(0).to_numpy()}).set(times.is_null(), len(self.rules))
 
 
 def rules_for(files: Sequence[DataFile]) -> dict[DataFile, Rules]:
@@ -153,9 +162,10 @@ def rules_for(files: Sequence[DataFile]) -> dict[DataFile, Rules]:
         }
         document = load(RulesFile, path)
         orders = dict.fromkeys(below, document.dates) | orders if document.dates else orders
-        for written in document.rules:
+        for number, written in enumerate(document.rules, 1):
             check_patterns(written.files, list(below.values()), str(path))
             rule = Rule(
+                f'{path}: rule {number}, for "{written.label}",',
                 written,
                 *(read_networks(ends, folder, str(path)) for ends in (written.src, written.dst, written.address)),
             )
@@ -164,6 +174,17 @@ def rules_for(files: Sequence[DataFile]) -> dict[DataFile, Rules]:
                     found[file].append(rule)
     for file in files:
         if BENIGN in (part.lower() for part in (file.source, *file.name.parent.parts)):
-            found[file].append(Rule(Written(label=BENIGN), Networks(), Networks(), Networks()))
+            found[file].append(Rule("The folder's name", Written(label=BENIGN), Networks(), Networks(), Networks()))
     remedy = f"Add `dates: day-first` or `dates: month-first` to {RULES}."
     return {file: Rules(found[file], Clock(orders.get(file), remedy)) for file in files}
+
+
+def require_use(rules: Mapping[DataFile, Rules], used: Mapping[DataFile, set[int]]) -> None:
+    """A mistyped address or time would otherwise leave a flood to a later rule, which may call it benign."""
+    tried = [(rule, at in used[file]) for file in rules if used[file] for at, rule in enumerate(rules[file].rules)]
+    matched = {rule.name for rule, hit in tried if hit}
+    for rule, _ in tried:
+        if rule.name not in matched and not rule.catches_all:
+            raise InputError(
+                f"{rule.name} labels no flow. Check its addresses, its time zone and the rules before it, or remove it."
+            )

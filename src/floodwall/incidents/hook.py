@@ -1,60 +1,26 @@
-"""What a live run adds: noticing silence, and calling the operator's hook."""
+"""Calling the operator's hook."""
 
 import json
 import os
-import queue
+import shutil
 import signal
 import subprocess
-import threading
-import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from floodwall.errors import InputError
 from floodwall.incidents.tracker import Event
 from floodwall.progress import say
-from floodwall.traffic.schema import Array
-
-SILENCE = 0.5  # seconds
-
-
-def with_silences(chunks: Iterable[Array]) -> Iterator[Array | float]:
-    """The chunks, and while none comes, the seconds since the last. A flood's last packets must not wait for more."""
-    arrivals: queue.Queue[Array | BaseException | None] = queue.Queue(8)
-
-    def read() -> None:
-        try:
-            for chunk in chunks:
-                arrivals.put(chunk)
-            arrivals.put(None)
-        except BaseException as error:
-            arrivals.put(error)
-
-    threading.Thread(target=read, daemon=True).start()
-    # Ctrl-C or SIGTERM ends the input, so that open incidents are closed and the verdicts are written.
-    stopping = threading.Event()
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, lambda *_: stopping.set())
-    last = time.monotonic()
-    while not stopping.is_set():
-        try:
-            arrival = arrivals.get(timeout=SILENCE)
-        except queue.Empty:
-            yield time.monotonic() - last
-            continue
-        if arrival is None:
-            return
-        if isinstance(arrival, BaseException):
-            raise arrival
-        yield arrival
-        last = time.monotonic()
 
 
 class Hook:
     """Runs a program for each event, in order and without holding up detection."""
 
     def __init__(self, command: Sequence[str], seconds: float, folder: Path) -> None:
+        if not shutil.which(folder / command[0] if os.sep in command[0] else command[0]):  # now, not mid-attack
+            raise InputError(f"params.yaml: detect.hook is {command[0]}, which is missing or not executable.")
         self._command, self._seconds, self._folder = command, seconds, folder
         self._worker = ThreadPoolExecutor(1)
 
