@@ -44,6 +44,10 @@ class DataParams(Strict):
     def _leaves_training_rows(self) -> Self:
         if self.validation_share + self.test_share >= 1:
             raise ValueError("validation_share and test_share must add up to less than 1")
+        return self
+
+    @model_validator(mode="after")
+    def _dvc_finds_the_source(self) -> Self:
         if self.source.startswith("~/"):
             raise ValueError("write source as a full path, since DVC does not expand ~")
         return self
