@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 from pcaps import LINKS, pcap, pcapng
 
 from floodwall.errors import InputError
+from floodwall.runtime.output import write_frames
 from floodwall.traffic import captures
 from floodwall.traffic.captures import Capture
-from floodwall.traffic.metering import read_capture
+from floodwall.traffic.metering import STDIN, read_capture
 from floodwall.traffic.packets import FRAGMENT, SYN
 from floodwall.traffic.reader import read_records
 from floodwall.traffic.schema import CORE, UDP
@@ -130,6 +131,14 @@ def test_ctrl_c_on_a_pipe_writes_what_has_come(tmp_path):
         live.send_signal(signal.SIGINT)
         assert live.wait(60) == 0
     assert pl.read_csv(tmp_path / "out.csv").height == 5000
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_no_records_leave_an_earlier_output_as_it_was(tmp_path, name):
+    (out := tmp_path / name).write_text("yesterday")
+    with pytest.raises(InputError, match="No record came"):
+        write_frames([], out, STDIN)
+    assert out.read_text() == "yesterday"
 
 
 def test_it_agrees_with_the_java_meter(data):

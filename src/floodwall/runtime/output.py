@@ -43,3 +43,5 @@ def write_frames(frames: Iterable[pl.DataFrame], path: Path, source: Path) -> No
                 table = frame.to_arrow()
                 writer = writer or closing.enter_context(ParquetWriter(file, table.schema, use_dictionary=False))
                 writer.write_table(table)
+        if schema is None:  # a pipe that was stopped before its first packet
+            raise InputError(f"No record came, so {path} was not written.")
