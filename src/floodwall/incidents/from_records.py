@@ -91,8 +91,9 @@ class Recorded:
                 f"{name}: only {self._usable:,} of {rows:,} rows are whole and have addresses and a time. "
                 "`floodwall inspect` names the faults."
             )
-        if self._usable < rows:
-            say(f"{name}: {rows - self._usable:,} rows are broken or lack an address or a time, and were left out.")
+        self.left_out = rows - self._usable
+        if self.left_out:
+            say(f"{name}: {self.left_out:,} rows are broken or lack an address or a time, and were left out.")
         if self._grain > TICK:
             say(f"{name} gives times only to {self._grain / 1e6:g} s, so rates are averages over that.")
             self._starts += np.random.default_rng(0).integers(self._grain, size=rows) * usable

@@ -11,11 +11,11 @@ from floodwall.incidents.evidence import FEATURES, FLOOD_FLOWS, FLOOD_PACKETS, O
 from floodwall.incidents.windows import Step, Windows, steps_over
 from floodwall.progress import track
 from floodwall.simulation.scenarios import ATTACKS, BENIGN, scenario
-from floodwall.traffic.captures import Capture
 from floodwall.traffic.hashing import among, mix
 from floodwall.traffic.labels import BENIGN as BENIGN_LABEL
 from floodwall.traffic.labels import OTHER, UNLABELLED, family_of
 from floodwall.traffic.meter import Meter
+from floodwall.traffic.metering import Packets
 from floodwall.traffic.rules import Rules
 from floodwall.traffic.schema import Array
 
@@ -70,8 +70,7 @@ def captured_rows(path: Path, rules: Rules, own_labels: Mapping[str, str]) -> pl
         labels = rules.labels(rules.match_flows(flows))
         return labels.replace_strict(classes, default=np.nan, return_dtype=pl.Float64).to_numpy()
 
-    with path.open("rb") as stream:
-        return rows_from(Windows(Meter()).run(Capture(stream, str(path))), is_attack)
+    return rows_from(Windows(Meter()).run(Packets([path])), is_attack)
 
 
 def with_drawn_opinions(rows: pl.DataFrame, seed: int) -> pl.DataFrame:

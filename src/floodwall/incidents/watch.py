@@ -26,7 +26,7 @@ class Watch:
         def flagged(core: Columns) -> Array:
             return bundle.model.score(core) > bundle.threshold
 
-        self._observer = Observer(flagged if bundle.manifest["victim"]["uses_record_model"] else no_opinion, lists)
+        self._observer = Observer(flagged if bundle.manifest.victim.uses_record_model else no_opinion, lists)
 
     def events(self, step: Step) -> Iterator[Event]:
         if (window := step.window) and (rows := self._observer.rows(window)):

@@ -1,8 +1,11 @@
-"""Writing a stream of frames as CSV or Parquet, whole or not at all."""
+"""Writing a stream of frames as CSV or Parquet. A file appears whole or not at all."""
 
-from collections.abc import Iterable
-from contextlib import ExitStack
+import io
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 import polars.selectors as cs
@@ -10,6 +13,7 @@ import polars.selectors as cs
 from floodwall.errors import InputError
 from floodwall.files import replacing
 
+STDOUT = Path("-")
 FORMULA = r"^([=+\-@\t\r])"
 
 
@@ -19,29 +23,48 @@ def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.col(risky).str.replace(FORMULA, "'$1"))
 
 
-def write_frames(frames: Iterable[pl.DataFrame], path: Path, source: Path) -> None:
-    """The first frame sets the columns."""
-    kind = path.suffix.lower()
-    if kind not in (".csv", ".parquet"):
-        raise InputError(f"{path} must end in .csv or .parquet.")
-    if path.exists() and source.exists() and path.samefile(source):
-        raise InputError(f"{path} is the input. Choose another name for the output.")
-    with replacing(path) as scratch, scratch.open("wb") as file, ExitStack() as closing:
-        schema, writer = None, None
-        for frame in frames:
-            first, schema = schema is None, schema or frame.schema
-            if frame.schema != schema:  # the files in one archive may differ
-                frame = frame.select(
-                    (pl.col(name) if name in frame.columns else pl.lit(None)).cast(dtype, strict=False).alias(name)
-                    for name, dtype in schema.items()
-                )
-            if kind == ".csv":
-                _as_text(frame).write_csv(file, include_header=first)
-            else:
-                from pyarrow.parquet import ParquetWriter
+def _alike(frames: Iterator[pl.DataFrame], schema: pl.Schema) -> Iterator[pl.DataFrame]:
+    """The files in one archive may differ in their columns."""
+    for frame in frames:
+        if frame.schema != schema:
+            frame = frame.select(
+                (pl.col(name) if name in frame.columns else pl.lit(None)).cast(dtype, strict=False).alias(name)
+                for name, dtype in schema.items()
+            )
+        yield frame
 
-                table = frame.to_arrow()
-                writer = writer or closing.enter_context(ParquetWriter(file, table.schema, use_dictionary=False))
-                writer.write_table(table)
-        if schema is None:  # a pipe that was stopped before its first packet
-            raise InputError(f"No record came, so {path} was not written.")
+
+def _write_csv(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    for at, frame in enumerate(frames):
+        # Through Python, so that a closed pipe raises its usual error.
+        _as_text(frame).write_csv(text := io.BytesIO(), include_header=at == 0)
+        file.write(text.getbuffer())
+        file.flush()
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], schema: pl.Schema, file: IO[bytes]) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    with ParquetWriter(file, pl.DataFrame(schema=schema).to_arrow().schema, use_dictionary=False) as writer:
+        for frame in frames:
+            writer.write_table(frame.to_arrow())
+
+
+def write_frames(frames: Iterable[pl.DataFrame], path: Path, inputs: Sequence[Path]) -> None:
+    """The first frame sets the columns. Standard output gets CSV."""
+    if path != STDOUT and path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"{path} must end in .csv or .parquet, or be - for standard output.")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path} is the input. Choose another name or folder for the output.")
+    rest = iter(frames)
+    if (first := next(rest, None)) is None:  # a pipe that was stopped before its first packet
+        raise InputError(f"No record came, so {path} was not written.")
+    frames = chain([first], _alike(rest, first.schema))
+    if path == STDOUT:
+        _write_csv(frames, sys.stdout.buffer)
+        return
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        if path.suffix.lower() == ".csv":
+            _write_csv(frames, file)
+        else:
+            _write_parquet(frames, first.schema, file)

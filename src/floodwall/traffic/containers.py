@@ -1,26 +1,29 @@
-"""Opening what records come in, by its first bytes: CSV, Parquet, Arrow, gzip and zip."""
+"""Opening what records come in, by its first bytes: CSV, Parquet, Arrow and zip."""
 
-import gzip
 import io
 import lzma
+import shutil
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
-from typing import IO, cast
+from typing import IO
 
 import polars as pl
 
 from floodwall.errors import InputError
+from floodwall.files import naming_a_full_disk
 from floodwall.traffic.delimited import read_delimited
-from floodwall.traffic.table import Choose, Span, Table
+from floodwall.traffic.schema import COLUMNS
+from floodwall.traffic.streams import head, unpacked
+from floodwall.traffic.table import BATCH_ROWS, Choose, Span, Table
 
-BATCH_ROWS = 200_000
-RECORD_ENDINGS = (".csv", ".tsv", ".parquet", ".pq", ".arrow", ".feather", ".gz", ".zip")
-GZIP, ZIP, PARQUET = b"\x1f\x8b", b"PK", b"PAR1"
-PACKED = (GZIP, ZIP)
-ARROW = (b"ARROW1", b"\xff\xff\xff\xff")  # as a file, and as a stream
+COMPRESSED_ENDINGS = (".gz", ".zst", ".xz", ".bz2")
+RECORD_ENDINGS = (".csv", ".tsv", ".parquet", ".pq", ".arrow", ".feather", ".zip", *COMPRESSED_ENDINGS)
+ZIP, PARQUET, ARROW_FILE = b"PK", b"PAR1", b"ARROW1"
+ARROW = (ARROW_FILE, b"\xff\xff\xff\xff")  # the second begins a stream
 
 # The unpackers report damage in all these ways.
 _DAMAGE = (
@@ -32,6 +35,7 @@ _DAMAGE = (
     lzma.LZMAError,
     zipfile.BadZipFile,
     pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
 )
 
 
@@ -40,32 +44,67 @@ def is_clutter(path: PurePosixPath) -> bool:
     return any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
 
 
-def _columnar(frame: pl.LazyFrame, name: str, choose: Choose) -> Iterator[Table]:
+@contextmanager
+def reporting_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{name} is damaged or cut off ({cause}). Copy or export it again.") from error
+
+
+@contextmanager
+def seekable(stream: IO[bytes]) -> Iterator[IO[bytes]]:
+    """Parquet, Arrow files and zip are read from their end, so a pipe or a compressed one goes to disk first."""
+    if stream.seekable() and not isinstance(stream, zipfile.ZipExtFile):
+        yield stream
+        return
+    with tempfile.TemporaryFile() as copy:
+        with naming_a_full_disk(f"to {tempfile.gettempdir()}, which TMPDIR can change"):
+            shutil.copyfileobj(stream, copy)
+            copy.seek(0)
+        yield copy
+
+
+def _parquet(file: IO[bytes], name: str, choose: Choose, span: Span | None) -> Iterator[Table]:
+    frame = pl.scan_parquet(file.getvalue() if isinstance(file, io.BytesIO) else file)
     headings = tuple(frame.collect_schema().names())
     chosen = frame.select(**{column: pl.nth(at) for column, at in choose(headings).items()})
-    for part in chosen.collect_batches(chunk_size=BATCH_ROWS):
-        yield Table(name, headings, part.to_dict())
+    for column, dtype in chosen.collect_schema().items():
+        if dtype.is_nested():  # now, since one cell of lists can unpack to any size
+            raise InputError(f'{name} holds {dtype} under "{COLUMNS[column].title}". It must hold single values.')
+    start, end = span or Span(0, None)
+    # A slice at a time: left to itself, Polars unpacks a whole row group, which may be of any size.
+    for first in range(start, end or frame.select(pl.len()).collect().item(), BATCH_ROWS):
+        yield Table(name, headings, chosen.slice(first, BATCH_ROWS).collect().to_dict())
 
 
 def _arrow(stream: IO[bytes], name: str, choose: Choose) -> Iterator[Table]:
     import pyarrow as pa  # unlike Polars, it checks a file's offsets before it trusts them
 
+    source = pa.py_buffer(stream.getvalue()) if isinstance(stream, io.BytesIO) else stream
     try:
-        if _peek(stream).startswith(b"ARROW1"):
-            reader = pa.ipc.open_file(stream)
+        if head(stream).startswith(ARROW_FILE):
+            reader = pa.ipc.open_file(source)
             batches = map(reader.get_batch, range(reader.num_record_batches))
         else:
-            batches = reader = pa.ipc.open_stream(stream)
+            batches = reader = pa.ipc.open_stream(source)
         wanted = choose(headings := tuple(reader.schema.names))
         for batch in batches:
             batch.validate(full=True)
-            yield Table(name, headings, {column: pl.Series(batch.column(at)) for column, at in wanted.items()})
+            for first in range(0, batch.num_rows, BATCH_ROWS):
+                part = batch.slice(first, BATCH_ROWS)
+                yield Table(name, headings, {column: pl.Series(part.column(at)) for column, at in wanted.items()})
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise EOFError(error) from error
 
 
-def _members(stream: IO[bytes], name: str) -> Iterator[tuple[IO[bytes], str]]:
-    with zipfile.ZipFile(stream) as archive:
+def members(stream: IO[bytes], name: str) -> Iterator[tuple[IO[bytes], str]]:
+    """The record files in a zip archive, with their names. Any other stream is its own only member."""
+    if not head(stream).startswith(ZIP):
+        yield stream, name
+        return
+    with seekable(stream) as file, zipfile.ZipFile(file) as archive:
         names = [n for n in sorted(archive.namelist()) if n.lower().endswith(RECORD_ENDINGS)]
         names = [n for n in names if not is_clutter(PurePosixPath(n))]
         if not names:
@@ -75,48 +114,21 @@ def _members(stream: IO[bytes], name: str) -> Iterator[tuple[IO[bytes], str]]:
                 opened = archive.open(member)
             except (RuntimeError, NotImplementedError) as error:
                 raise InputError(f"{name} cannot be unpacked ({error}). Unzip it first.") from error
-            yield _gunzipped(opened), f"{name}:{member}"
+            yield unpacked(opened), f"{name}:{member}"
 
 
-def _peek(stream: IO[bytes]) -> bytes:
-    magic = stream.read(8)
-    stream.seek(0)
-    return magic
-
-
-def _gunzipped(stream: IO[bytes]) -> IO[bytes]:
-    return cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if _peek(stream).startswith(GZIP) else stream
-
-
-def unpacked(stream: IO[bytes], name: str) -> Iterator[tuple[IO[bytes], str]]:
-    return _members(stream, name) if _peek(stream).startswith(ZIP) else iter([(_gunzipped(stream), name)])
-
-
-@contextmanager
-def reporting_damage(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (*_DAMAGE, pl.exceptions.PanicException) as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{name} is damaged or cut off ({cause}). Copy or export it again.") from error
-
-
-def read_tables(
-    stream: IO[bytes],
-    name: str,
-    choose: Choose,
-    span: Span = None,
-    guard: Callable[[IO[bytes]], IO[bytes]] = lambda inner: inner,
-) -> Iterator[Table]:
-    """Stream a seekable file's rows. `guard` sees each unpacked stream first, to enforce limits."""
+def read_tables(stream: IO[bytes], name: str, choose: Choose, span: Span | None = None) -> Iterator[Table]:
+    """The rows of an unpacked stream, or of a span of it."""
     with reporting_damage(name):
-        for member, inner_name in unpacked(stream, name):
-            inner = guard(member)
-            magic = _peek(inner)
+        for member, member_name in members(stream, name):
+            magic = head(member)
             if magic.startswith(PARQUET):
-                source = inner if isinstance(inner, io.BufferedReader) else inner.read()
-                yield from _columnar(pl.scan_parquet(source)[slice(*span or (None,))], inner_name, choose)
+                with seekable(member) as file:
+                    yield from _parquet(file, member_name, choose, span)
+            elif magic.startswith(ARROW_FILE):
+                with seekable(member) as file:
+                    yield from _arrow(file, member_name, choose)
             elif magic.startswith(ARROW):
-                yield from _arrow(inner, inner_name, choose)
+                yield from _arrow(member, member_name, choose)
             else:
-                yield from read_delimited(inner, inner_name, choose, span)
+                yield from read_delimited(member, member_name, choose, span)

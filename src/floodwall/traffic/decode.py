@@ -14,13 +14,15 @@ NOT_IP, UNSUPPORTED, SHORT, MALFORMED, UNTIMED = range(len(SKIPS))
 USABLE = -1
 
 # Why `walk` stopped.
-MORE, FULL, BLOCK, DAMAGED = range(4)
+MORE, FULL, HEADER, DAMAGED = range(4)
 MAX_RECORD = 1 << 24
 LATEST = 1 << 53  # microseconds; the year 2255
 
 _ETHERNET, _COOKED, _COOKED2 = 1, 113, 276
 _RAW, _LOOPBACK = (12, 14, 101, 228, 229), (0, 108)
 _VLAN, _PPPOE = (0x8100, 0x88A8, 0x9100), 0x8864
+_BIG_PCAP, _LITTLE_PCAP = (0xA1B2C3D4, 0xA1B23C4D), (0xD4C3B2A1, 0x4D3CB2A1)
+_BYTE_ORDERS = (0x1A2B3C4D, 0x4D3C2B1A)
 SECTION, INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 0x0A0D0D0A, 1, 2, 3, 6
 
 
@@ -119,6 +121,17 @@ def _decode(data: Any, start: int, end: int, on_wire: int, link: int, packet: An
     return USABLE
 
 
+@njit(inline="always")
+def _begins_file(data: Any, at: int) -> bool:
+    """Captures are often joined end to end. The second word tells a file's first from a packet's time or type."""
+    first = _u32(data, at, True)
+    if first == SECTION:
+        return _u32(data, at + 8, True) in _BYTE_ORDERS
+    if first in _BIG_PCAP:
+        return _u32(data, at + 4, True) == 0x00020004
+    return first in _LITTLE_PCAP and _u32(data, at + 4, True) == 0x02000400
+
+
 @compiled(nogil=True)
 def walk(data: Any, at: int, blocks: bool, big: bool, interfaces: Any, out: Any, skipped: Any) -> tuple[int, int, int]:
     """Decode pcap records, or pcapng `blocks`, into `out`. Return where it stopped, the packets made, and why.
@@ -130,8 +143,8 @@ def walk(data: Any, at: int, blocks: bool, big: bool, interfaces: Any, out: Any,
         if at + (12 if blocks else 16) > len(data):
             return at, count, MORE
         first = _u32(data, at, big)
-        if blocks and first in (SECTION, INTERFACE):
-            return at, count, BLOCK
+        if _begins_file(data, at) or (blocks and first == INTERFACE):
+            return at, count, HEADER
         length = _u32(data, at + 4, big) if blocks else 16 + _u32(data, at + 8, big)
         if not 12 <= length <= MAX_RECORD or (blocks and length % 4):
             return at, count, DAMAGED

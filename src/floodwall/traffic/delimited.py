@@ -1,22 +1,28 @@
-"""Streaming delimited text as people save it: any usual separator, titles, blank and broken lines."""
+"""Streaming delimited text as people save it: any usual separator, titles, blank and broken lines.
+
+Polars reads a chunk in which every line is one whole row. Any other chunk goes to the `csv` module, which reads on
+past the chunk until its last row is whole. So the libraries alone decide where a quoted cell ends.
+"""
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from itertools import chain
 from typing import IO, Any
 
 import numpy as np
 import polars as pl
 
 from floodwall.errors import InputError
-from floodwall.traffic.schema import COLUMNS, column_named
-from floodwall.traffic.table import Choose, Span, Table
+from floodwall.traffic.headers import Header, as_header, cells_of, find_header
+from floodwall.traffic.schema import COLUMNS
+from floodwall.traffic.streams import head
+from floodwall.traffic.table import IRREGULAR_ROWS, Choose, Span, Table, UnevenSpanError
 
 CHUNK_BYTES = 16 << 20
-MAX_LINE_BYTES = 1 << 20
-MAX_HEADER_BYTES = 1 << 16
-HEADER_WITHIN = 30  # lines
+MAX_ROW_BYTES = 1 << 20
+
+csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
 
 
 class _WithLineFeeds(io.RawIOBase):
@@ -34,111 +40,70 @@ class _WithLineFeeds(io.RawIOBase):
 
 def _ends_lines_with_cr(stream: IO[bytes]) -> bool:
     """As Excel's "CSV (Macintosh)" does."""
-    first = stream.readline(MAX_HEADER_BYTES)
-    stream.seek(0)
-    return b"\r" in first.rstrip(b"\r\n")
+    return b"\r" in head(stream).partition(b"\n")[0].rstrip(b"\r")
 
 
-def _find_header(stream: IO[bytes], name: str) -> tuple[tuple[str, ...], str]:
-    first: list[str] = []
-    for _ in range(HEADER_WITHIN):
-        line = (raw := stream.readline(MAX_HEADER_BYTES)).decode("utf-8-sig", "replace").strip("\r\n")
-        if "\0" in line or "\r" in line:
-            raise InputError(
-                f"{name} is not Parquet, Arrow or UTF-8 text with one kind of line end. Save it as CSV UTF-8."
-            )
-        splits = {separator: next(csv.reader([line], delimiter=separator), []) for separator in ",;\t|"}
-        for separator, cells in splits.items():
-            if sum(column_named(cell) in COLUMNS for cell in cells) >= 5:
-                if len(raw) == MAX_HEADER_BYTES:
-                    raise InputError(f"{name} has lost its line ends. With curl, send it by --data-binary, not -d.")
-                return tuple(cells), separator
-        first = first or max(splits.values(), key=len)
-    if not first:
-        raise InputError(f"{name} is empty. Give a CICFlowMeter file with a header and rows.")
-    return tuple(first), ","  # the caller names what is missing
-
-
-def row_starts(stream: IO[bytes], name: str) -> list[int]:
-    """Where rows begin, about a chunk apart, and then the file's end. Empty if no safe place is found."""
-    if _ends_lines_with_cr(stream) or (size := stream.seek(0, io.SEEK_END)) < 2 * CHUNK_BYTES:
+def line_starts(file: IO[bytes], name: str) -> list[int]:
+    """Where lines begin, about a chunk apart, and then the file's end. Empty if it is not worth cutting."""
+    if _ends_lines_with_cr(file) or (size := file.seek(0, io.SEEK_END)) < 2 * CHUNK_BYTES:
         return []
-    stream.seek(0)
-    headings, separator = _find_header(stream, name)
-    starts = [stream.tell()]
-    while stream.seek(starts[-1] + CHUNK_BYTES) < size - CHUNK_BYTES // 2:
-        stream.readline(MAX_LINE_BYTES)
-        start = stream.tell()
-        for line in io.BytesIO(stream.read(1 << 16)):
-            # A line that is a whole row by itself cannot be the rest of a quoted cell.
-            if line.count(separator.encode()) >= len(headings) - 1 and line.count(b'"') % 2 == 0:
-                break
-            start += len(line)
-        else:
-            return []
-        starts.append(start)
-    return [*starts, size]
+    file.seek(0)
+    find_header(file, name)
+    starts = [file.tell()]
+    while file.seek(starts[-1] + CHUNK_BYTES) < size - CHUNK_BYTES // 2:
+        _read_line(file, name)
+        starts.append(file.tell())
+    return sorted({*starts, size})
 
 
-def _chunks(stream: IO[bytes], name: str, span: Span) -> Iterator[bytes]:
-    if span:
-        stream.seek(span[0])
-        yield stream.read(span[1] - span[0])
-        return
-    while chunk := stream.read(CHUNK_BYTES):
-        rest = stream.readline(MAX_LINE_BYTES)
-        if len(rest) == MAX_LINE_BYTES:
-            raise InputError(f"{name} has a line longer than {MAX_LINE_BYTES:,} bytes. Is it a CSV file?")
-        chunk += rest
-        if b'"' in chunk and chunk.count(b'"') % 2:  # the cut fell inside a quoted cell
-            chunk += stream.readline(MAX_LINE_BYTES)
-        yield chunk
+def _too_long(name: str) -> InputError:
+    return InputError(f"{name} has a row longer than {MAX_ROW_BYTES:,} bytes. Is it a CSV file?")
 
 
-def _parse_regular(chunk: bytes, width: int, separator: str, wanted: dict[str, int]) -> pl.DataFrame | None:
+def _read_line(stream: IO[bytes], name: str) -> bytes:
+    if len(line := stream.readline(MAX_ROW_BYTES)) == MAX_ROW_BYTES:
+        raise _too_long(name)
+    return line
+
+
+def _count(chunk: bytes, character: str) -> int:
+    """Several times quicker than bytes.count, and other threads may run meanwhile."""
+    text, step = np.frombuffer(chunk, np.uint8), 1 << 18
+    return sum(int(np.count_nonzero(text[at : at + step] == ord(character))) for at in range(0, len(text), step))
+
+
+def _ends_within_quotes(chunk: bytes, separator: str) -> bool:
+    last_line = chunk[chunk.rfind(b"\n", 0, -1) + 1 :].decode(errors="replace")
+    try:
+        next(csv.reader([last_line], delimiter=separator, strict=True), None)
+    except csv.Error:
+        return True
+    return False
+
+
+def _regular(chunk: bytes, header: Header, wanted: dict[str, int]) -> pl.DataFrame | None:
     """The fast way, or None unless every line is a whole row."""
+    width, separator = len(header.headings), header.separator
+    lines = _count(chunk, "\n") + (not chunk.endswith(b"\n"))
+    # Before parsing, since Polars would give each short line a whole row's room.
+    if _count(chunk, separator) != lines * (width - 1) or _ends_within_quotes(chunk, separator):
+        return None
     # Other separators come with other number formats, which the reader converts from text.
     numbers = {at for name, at in wanted.items() if COLUMNS[name].unit != "text" and separator == ","}
     schema = pl.Schema({str(at): pl.Float64() if at in numbers else pl.String() for at in range(width)})
+    scan = pl.scan_csv(chunk, has_header=False, separator=separator, schema=schema, encoding="utf8-lossy")
     try:
-        frame = pl.scan_csv(chunk, has_header=False, separator=separator, schema=schema, encoding="utf8-lossy").select(
-            **{name: str(at) for name, at in wanted.items()}, last=str(width - 1)
-        ).collect()  # fmt: skip
+        frame = scan.select(**{name: str(at) for name, at in wanted.items()}, last=str(width - 1)).collect()
     except pl.exceptions.PolarsError:
         return None
-    text = np.frombuffer(chunk, np.uint8)  # several times quicker than bytes.count, and other threads may run
-    separators = sum(np.count_nonzero(text[at : at + 2**18] == ord(separator)) for at in range(0, len(text), 2**18))
-    whole = bool(separators == frame.height * (width - 1))
-    whole = whole and frame["last"].null_count() in (0, frame.height) and not frame["duration"].has_nulls()
-    if frame["duration"].dtype == pl.String:  # a header among the rows
-        whole = whole and not frame["duration"].str.contains("(?i)duration").any()
-    return frame.drop("last") if whole else None
+    if frame.height != lines or frame["last"].null_count() not in (0, lines) or frame["duration"].has_nulls():
+        return None
+    if frame["duration"].dtype == pl.String and frame["duration"].str.contains(r"^\s*[^\d\s+.-]").any():
+        return None  # perhaps a header among the rows
+    return frame.drop("last")
 
 
-def _split_lines(text: str, separator: str) -> Iterable[list[str]]:
-    """A stray quote must cost one row, and not swallow those that follow it."""
-    with suppress(csv.Error):
-        rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True))
-        if '"' not in text or not any("\n" in cell and cell.count(separator) > 20 for row in rows for cell in row):
-            return rows
-    return (next(csv.reader([line[:100_000]], delimiter=separator), []) for line in text.splitlines())
-
-
-def _parse_ragged(chunk: bytes, headings: Sequence[str], separator: str, wanted: dict[str, int]) -> pl.DataFrame:
-    width = len(headings)
-    least = max(at for at, heading in enumerate(headings) if heading.strip()) + 1
-    rows: list[list[str | None]] = []
-    for cells in _split_lines(chunk.decode("utf-8", "replace"), separator):
-        if len(cells) < least or any(cell.strip() for cell in cells[width:]):
-            if any(cell.strip() for cell in cells):
-                fault = "cut off" if len(cells) < least else "longer than the header"
-                rows.append([*[None] * len(wanted), f"the row is {fault}"])
-        elif cells[wanted["duration"]].strip() != headings[wanted["duration"]].strip() and any(map(str.strip, cells)):
-            rows.append([*(cells[at] for at in wanted.values()), None])
-    return pl.DataFrame(rows, schema=dict.fromkeys([*wanted, "reason"], pl.String), orient="row")
-
-
-def _drop_cut_label(frame: pl.DataFrame) -> pl.DataFrame:
+def _without_cut_label(frame: pl.DataFrame) -> pl.DataFrame:
     """A file that stops inside its last cell has a whole record with part of a label."""
     last, earlier = frame["label"][-1], frame["label"].head(-1).unique().drop_nulls()
     if last and last not in earlier and earlier.str.starts_with(last).any():
@@ -146,15 +111,88 @@ def _drop_cut_label(frame: pl.DataFrame) -> pl.DataFrame:
     return frame
 
 
-def read_delimited(stream: IO[bytes], name: str, choose: Choose, span: Span = None) -> Iterator[Table]:
+class _Reader:
+    """Holds the header in force, which a later one replaces: files are often joined end to end."""
+
+    def __init__(self, stream: IO[bytes], name: str, choose: Choose) -> None:
+        self._stream, self._name, self._choose = stream, name, choose
+        self.header = find_header(stream, name)
+        self._wanted = choose(self.header.headings)
+
+    def _rows(self, chunk: bytes) -> Iterator[tuple[list[str], str]]:
+        """Each row that begins in the chunk, as its cells and its first line."""
+        rest = io.BytesIO(chunk)
+        taken: list[str] = []  # the lines of the row being read
+
+        def more_lines() -> Iterator[str]:
+            size = 0
+            while size < MAX_ROW_BYTES and (
+                line := _read_line(rest, self._name) or _read_line(self._stream, self._name)
+            ):
+                size += len(line)
+                taken.append(line.decode(errors="replace"))
+                yield taken[-1]
+            if size >= MAX_ROW_BYTES and not self.header.fits(cells_of(taken[-1], self.header.separator)):
+                raise _too_long(self._name)
+
+        while first := taken.pop() if taken else _read_line(rest, self._name).decode(errors="replace"):
+            try:
+                cells = next(csv.reader(chain([first], more_lines()), delimiter=self.header.separator, strict=True))
+            except csv.Error:
+                cells = []
+            if cells and (not taken or self.header.fits(cells)):
+                taken.clear()
+                yield cells, first
+                continue
+            # A stray quote costs one row, and not those that follow it. The last line taken may begin a sound row.
+            for line in (first, *taken[:-1]):
+                yield cells_of(line, self.header.separator), line
+            del taken[:-1]
+
+    def _wanted_cells(self, cells: list[str]) -> list[str | None]:
+        """And last, the reason why the row is broken."""
+        if self.header.fits(cells):
+            return [*(cells[at] for at in self._wanted.values()), None]
+        fault = "cut off" if len(cells) < self.header.least_cells else "longer than the header"
+        return [*[None] * len(self._wanted), f"the row is {fault}"]
+
+    def _table(self, frame: pl.DataFrame, last_line_is_cut: bool = False) -> Table:
+        if last_line_is_cut and frame.height and self._wanted.get("label") == len(self.header.headings) - 1:
+            frame = _without_cut_label(frame)
+        return Table(self._name, self.header.headings, frame.to_dict(), self.header.separator)
+
+    def _frame(self, rows: list[list[str | None]]) -> pl.DataFrame:
+        return pl.DataFrame(rows, schema=dict.fromkeys([*self._wanted, "reason"], pl.String), orient="row")
+
+    def tables(self, chunk: bytes) -> Iterator[Table]:
+        last_line_is_cut = not chunk.endswith(b"\n")
+        if (frame := _regular(chunk, self.header, self._wanted)) is not None:
+            yield self._table(frame, last_line_is_cut)
+            return
+        rows: list[list[str | None]] = []
+        for cells, line in self._rows(chunk):
+            header = as_header(line) if "duration" in line.lower() else None
+            if len(rows) == IRREGULAR_ROWS or (header and header != self.header):
+                yield self._table(self._frame(rows))
+                rows = []
+            if header:
+                self.header, self._wanted = header, self._choose(header.headings)
+            elif any(map(str.strip, cells)):
+                rows.append(self._wanted_cells(cells))
+        yield self._table(self._frame(rows), last_line_is_cut)
+
+
+def read_delimited(stream: IO[bytes], name: str, choose: Choose, span: Span | None = None) -> Iterator[Table]:
     if _ends_lines_with_cr(stream):
         stream = io.BufferedReader(_WithLineFeeds(stream))
-    headings, separator = _find_header(stream, name)
-    wanted = choose(headings)
-    for chunk in _chunks(stream, name, span):
-        frame = _parse_regular(chunk, len(headings), separator, wanted)
-        if frame is None:
-            frame = _parse_ragged(chunk, headings, separator, wanted)
-        if frame.height and not chunk.endswith(b"\n") and wanted.get("label") == len(headings) - 1:
-            frame = _drop_cut_label(frame)
-        yield Table(name, headings, frame.to_dict(), separator)
+    reader = _Reader(stream, name, choose)
+    if span:
+        stream.seek(span.start)
+    if span and span.end:
+        first_header = reader.header
+        yield from reader.tables(stream.read(span.end - span.start))
+        if stream.tell() != span.end or reader.header != first_header:
+            raise UnevenSpanError(f"{name} cannot be read in pieces.")
+        return
+    while chunk := stream.read(CHUNK_BYTES):
+        yield from reader.tables(chunk + _read_line(stream, name))

@@ -17,7 +17,7 @@ from pydantic_core import from_json
 
 from floodwall.errors import InputError, TooLargeError
 from floodwall.traffic.schema import COLUMNS, Array, column_named
-from floodwall.traffic.table import Choose, Table
+from floodwall.traffic.table import IRREGULAR_ROWS, Choose, Table
 
 PIECE_BYTES, MAX_PIECE_BYTES = 2 << 20, 8 << 20
 MAX_HEADINGS = 1000
@@ -72,13 +72,18 @@ class _Parser:
                     return Table(self._name, headings, columns)
         return None
 
-    def _ragged(self, document: bytes) -> Table | None:
+    def _irregular(self, document: bytes) -> Iterator[Table]:
         parsed = from_json(document)  # this takes NaN and Infinity, which flow files are full of
         if not isinstance(parsed, dict) or not isinstance(parsed.get("records"), list):
             raise InputError(f'{self._name} needs a "records" field that holds a list, as in {{"records": [{{...}}]}}.')
-        if not (records := [record if isinstance(record, dict) else {} for record in parsed["records"]]):
-            return None
-        self._seen |= dict.fromkeys(chain.from_iterable(records))
+        items = parsed["records"]
+        self._seen |= dict.fromkeys(chain.from_iterable(item for item in items if isinstance(item, dict)))
+        for first in range(0, len(items), IRREGULAR_ROWS):
+            yield self._table(
+                [item if isinstance(item, dict) else {} for item in items[first : first + IRREGULAR_ROWS]]
+            )
+
+    def _table(self, records: list[dict[str, Any]]) -> Table:
         if not 0 < len(headings := tuple(self._seen)) <= MAX_HEADINGS:
             raise InputError(f'{self._name}: each item of "records" must be an object with a flow record\'s columns.')
         cells: dict[str, list[Any]] = {column: [None] * len(records) for column in self._choose(headings)}
@@ -88,10 +93,10 @@ class _Parser:
                 cells[column] = [record.get(heading) if value is None else value for value, record in pairs]
         return Table(self._name, headings, {column: _column(column, values) for column, values in cells.items()})
 
-    def __call__(self, document: bytes) -> list[Table]:
-        """Raises ValueError if it is not JSON."""
-        table = self._regular(document) or self._ragged(document)
-        return [table] if table else []
+    def __call__(self, document: bytes) -> Iterable[Table]:
+        """Raises ValueError, before any table, if it is not JSON."""
+        table = self._regular(document)
+        return [table] if table else self._irregular(document)
 
 
 def read_json_records(body: bytes, name: str, choose: Choose) -> Iterator[Table]:
@@ -105,7 +110,7 @@ def read_json_records(body: bytes, name: str, choose: Choose) -> Iterator[Table]
             except ValueError:  # a cut inside a string or a nested value never parses; take the rest whole
                 break
             start = cut.end()
-        body = opening[0] + body[start:]
+        body = opening[0] + body[start : start + MAX_PIECE_BYTES]  # too much, if that leaves any out
     if len(body) > MAX_PIECE_BYTES:
         raise TooLargeError(
             f'{name} is too large to parse: over 8 MB, JSON must be valid, start with "records", and hold flat objects.'

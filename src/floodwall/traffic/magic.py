@@ -1,14 +1,10 @@
 """Telling a capture from a file of records, without loading the packet code."""
 
-import gzip
-import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from floodwall.errors import InputError
-from floodwall.traffic.containers import GZIP
+from floodwall.traffic.streams import DamagedStreamError, head, opened
 
-CAPTURE_ENDINGS = (".pcap", ".pcapng", ".cap")
 PCAPNG = b"\x0a\x0d\x0d\x0a"
 # Whether it is big-endian, and its clock's ticks a second.
 PCAP = {
@@ -20,11 +16,6 @@ PCAP = {
 
 
 def is_capture(path: Path) -> bool:
-    with path.open("rb") as stream:
-        if not stream.seekable():
-            raise InputError(f"{path} is a pipe. Save it to a file; `meter` and `detect` also take a capture as -.")
-        magic = stream.read(4)
-    if magic.startswith(GZIP):
-        with suppress(EOFError, zlib.error, gzip.BadGzipFile), gzip.open(path) as unpacked:
-            magic = unpacked.read(4)
-    return magic == PCAPNG or magic in PCAP
+    with opened(path) as stream, suppress(EOFError, DamagedStreamError):  # its reader names the damage
+        return head(stream).startswith((PCAPNG, *PCAP))
+    return False

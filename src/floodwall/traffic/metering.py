@@ -1,34 +1,69 @@
-"""A capture as a stream of records."""
+"""Captures as one stream of packets, and as records."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from floodwall.errors import InputError
 from floodwall.progress import say
 from floodwall.traffic.captures import Capture
 from floodwall.traffic.flows import records_of
 from floodwall.traffic.meter import Meter
 from floodwall.traffic.reader import Batch, to_batch
+from floodwall.traffic.schema import Array
+from floodwall.traffic.streams import is_pipe, name_of, opened
 from floodwall.traffic.table import Table
 
-STDIN = Path("-")
+
+def _first_time(path: Path) -> int:
+    with opened(path) as stream:
+        return next((int(packets["time"][0]) for packets in Capture(stream, name_of(path))), 0)
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[tuple[Capture, Meter]]:
-    """A capture and a meter for it. At the end, say whatever either left out."""
-    with ExitStack() as stack:
-        # Standard input is never closed: a live run may end while a thread is still reading it.
-        stream = open(0, "rb", closefd=False) if path == STDIN else stack.enter_context(path.open("rb"))  # noqa: SIM115
-        capture, meter = Capture(stream, "Standard input" if path == STDIN else str(path)), Meter()
-        yield capture, meter
-    notes = capture.notes + [f"a full table cut {meter.evicted:,} flows short"] * bool(meter.evicted)
-    if notes:
-        say(f"{capture.name}: {'; '.join(notes)}.")
+class Packets:
+    """Several captures read as one, so that a flow or a flood goes on across tcpdump's rotated files."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.is_live = any(map(is_pipe, paths))
+        # By time, since edge.pcap10 sorts before edge.pcap2, and a ring of files may begin anywhere.
+        self._paths = paths if self.is_live or len(paths) == 1 else sorted(paths, key=_first_time)
+        self.captures: list[Capture] = []
+
+    def __iter__(self) -> Iterator[Array]:
+        for path in self._paths:
+            with opened(path) as stream:
+                self.captures.append(capture := Capture(stream, name_of(path)))
+                yield from capture
+        if not self.count:
+            notes = "; ".join(capture.notes) or "it has only a header"
+            raise InputError(
+                f"{capture.name} holds no usable packet ({notes}). "
+                "Floodwall reads IPv4 and IPv6 on Ethernet, Linux cooked, raw IP and loopback links."
+            )
+
+    @property
+    def count(self) -> int:
+        return sum(capture.packets for capture in self.captures)
+
+    def say_what_was_left_out(self, meter: Meter | None = None) -> None:
+        for capture in self.captures:
+            if capture.notes:
+                say(f"{capture.name}: {'; '.join(capture.notes)}.")
+        if meter and meter.evicted:
+            say(f"A full table cut {meter.evicted:,} flows short.")
+
+    def require_undamaged(self) -> None:
+        for capture in self.captures:
+            if capture.damaged:
+                raise InputError(
+                    f"{capture.name} is damaged after {capture.packets:,} packets, and the rest of it was not read. "
+                    "If it was joined from several files, give those by name. Otherwise copy it again."
+                )
 
 
 def read_capture(path: Path) -> Iterator[Batch]:
-    with opened(path) as (capture, meter):
-        for flows in meter.run(capture):
-            records = records_of(flows)
-            yield to_batch(Table(capture.name, tuple(records.columns), records.to_dict()))
+    packets, meter = Packets([path]), Meter()
+    for flows in meter.run(packets):
+        records = records_of(flows)
+        yield to_batch(Table(name_of(path), tuple(records.columns), records.to_dict()))
+    packets.say_what_was_left_out(meter)
+    packets.require_undamaged()

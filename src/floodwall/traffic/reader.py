@@ -15,6 +15,7 @@ from floodwall.traffic.identities import Faults, out_of_bounds
 from floodwall.traffic.magic import is_capture
 from floodwall.traffic.normalise import normalise
 from floodwall.traffic.schema import COLUMNS, CONTEXT, CORE, TCP, TIMES, Array, Columns, column_named
+from floodwall.traffic.streams import name_of, opened
 from floodwall.traffic.table import Choose, Span, Table
 
 
@@ -130,20 +131,19 @@ def rows_stand_alone(table: Table) -> bool:
 
 def require_rows(rows: int, path: Path) -> None:
     if not rows:
-        raise InputError(f"{path} has a header but no rows. Give a file with records in it.")
+        raise InputError(f"{name_of(path)} has a header but no rows. Give a file with records in it.")
 
 
 def read_records(
-    path: Path, extra: Sequence[str] = (), context: Sequence[str] = CONTEXT, span: Span = None
+    path: Path, extra: Sequence[str] = (), context: Sequence[str] = CONTEXT, span: Span | None = None
 ) -> Iterator[Batch]:
     """Stream one record for each row of a file, or of a span of it, broken rows included."""
+    name, rows = name_of(path), 0
     if is_capture(path):
-        raise InputError(f"{path} is a packet capture. Turn it into records with `floodwall meter`.")
-    rows = 0
-    with path.open("rb") as stream:
-        for table in read_tables(stream, str(path), chooser(str(path), extra, context), span):
-            if len(table):
-                rows += len(table)
-                yield to_batch(table, extra)
+        raise InputError(f"{name} is a packet capture. Turn it into records with `floodwall meter`.")
+    with opened(path) as stream:
+        for table in filter(len, read_tables(stream, name, chooser(name, extra, context), span)):
+            rows += len(table)
+            yield to_batch(table, extra)
     if not span:
         require_rows(rows, path)

@@ -162,3 +162,8 @@ _BY_SPELLING = {
 @lru_cache(maxsize=1024)
 def column_named(heading: str) -> str | None:
     return _BY_SPELLING.get(spelling(heading))
+
+
+def title_of(name: str) -> str:
+    """For people. A name that is no column's, such as score, is only capitalised."""
+    return COLUMNS[name].title if name in COLUMNS else name.capitalize()

@@ -2,17 +2,17 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from floodwall.errors import InputError
 from floodwall.traffic.containers import RECORD_ENDINGS, is_clutter
-from floodwall.traffic.magic import CAPTURE_ENDINGS
+from floodwall.traffic.magic import is_capture
 
 RULES = "labels.yaml"
-ENDINGS = RECORD_ENDINGS + CAPTURE_ENDINGS
+ENDINGS = (*RECORD_ENDINGS, ".pcap", ".pcapng", ".cap")
 
 
 @dataclass(frozen=True)
@@ -27,27 +27,45 @@ class DataFile:
         return any(fnmatchcase(name, pattern.rstrip("/")) for name in names)
 
 
+def _is_traffic(path: Path) -> bool:
+    """Rotation adds a number to a name, as in flows.csv.1, and tcpdump names a capture whatever it is told to."""
+    unrotated = path.name.lower().rstrip("0123456789.-_")
+    return path.name.lower().endswith(ENDINGS) or unrotated.endswith(ENDINGS) or (path.is_file() and is_capture(path))
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    """Every file, through linked folders too. A folder that cannot be read is an error."""
+    for folder, subfolders, names in os.walk(root, onerror=_raise, followlinks=True):
+        subfolders[:] = [name for name in subfolders if not is_clutter(PurePosixPath(name)) and name != "lost+found"]
+        if any(Path(folder).samefile(above) for above in Path(folder).parents if above.is_relative_to(root)):
+            raise InputError(f"{folder} is a link to a folder that holds it. Remove the link.")
+        yield from (Path(folder, name) for name in names)
+
+
 def find_files(root: Path) -> tuple[list[DataFile], list[str]]:
     """The files to read, each subfolder being one source, and the names of those passed over."""
     if root.is_file():
         return [DataFile(root, PurePosixPath(root.name), root.stem)], []
     if not root.is_dir():
         raise InputError(f"{root} does not exist. Set data.source in params.yaml to a flow file or a folder of them.")
-    paths = sorted(Path(folder, name) for folder, _, names in os.walk(root, followlinks=True) for name in names)
     files, passed_over = [], []
-    for path in paths:
+    for path in sorted(_walk(root)):
         if is_clutter(name := PurePosixPath(path.relative_to(root).as_posix())):
             continue
         if str(name) != os.fsencode(name).decode(errors="replace"):
             raise InputError(f"{root} holds {str(name)!a}, whose name is not UTF-8. Rename it.")
-        if path.name.lower().endswith(ENDINGS):
+        if _is_traffic(path):
             files.append(DataFile(path, name, name.parts[0] if len(name.parts) > 1 else root.resolve().name))
         elif path.name != RULES:
             if re.fullmatch(r"labels?\.ya?ml(\.txt)?", path.name.lower()):
                 raise InputError(f"{path} would not be read as label rules. Rename it to {RULES}.")
             passed_over.append(str(name))
     if not files:
-        raise InputError(f"{root} holds no {', '.join(ENDINGS)} file. Set data.source to your flow files.")
+        raise InputError(f"{root} holds no {', '.join(ENDINGS)} file. Name a folder of flow files or captures.")
     return files, passed_over
 
 
@@ -55,3 +73,11 @@ def check_patterns(patterns: Sequence[str], files: Sequence[DataFile], where: st
     for pattern in patterns:
         if not any(file.matches(pattern) for file in files):
             raise InputError(f'{where}: "{pattern}" matches no source or file. One of them is {files[0].name}.')
+
+
+def linked_files(root: Path) -> list[Path]:
+    """The files under `root` that are reached through a linked folder."""
+    if not root.is_dir():
+        return []
+    real = root.resolve()
+    return [path for path in _walk(root) if path.parent.resolve() != real / path.parent.relative_to(root)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,10 +11,24 @@ from floodwall.errors import InputError
 from floodwall.traffic.schema import COLUMNS, Array
 
 Choose = Callable[[tuple[str, ...]], dict[str, int]]  # from headings to the position of each wanted column
-Span = tuple[int, int] | None  # part of a file: bytes of text, or rows of Parquet. None is the whole
+
+BATCH_ROWS = 200_000
+IRREGULAR_ROWS = 10_000  # in a table that is read cell by cell, since Python's objects take far more room
+MAX_CELL_CHARACTERS = 100  # are read; no number, address, time or label has more
 
 _SPACED = r"^\d{1,3}([\s']\d{3})+($|[.,])"  # 1 234 and 1'234 can mean only one thing
 _WHOLE_NUMBERS = ("duration", "fwd_packets", "bwd_packets", "fwd_bytes", "bwd_bytes", "fwd_window")
+
+
+class Span(NamedTuple):
+    """Part of a file: bytes of text, or rows of Parquet."""
+
+    start: int
+    end: int | None  # None is the file's end
+
+
+class UnevenSpanError(InputError):
+    """The text after this span cannot be read without it."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +60,11 @@ class Table:
 
     def text(self, name: str) -> pl.Series:
         values = pl.Series(name, self.columns[name])
+        if values.dtype == pl.Datetime:
+            return values
         try:
-            return values if values.dtype == pl.Datetime else values.cast(pl.String).str.strip_chars()
+            # Cut before anything copies it: Parquet and Arrow store a long value once, however many rows have it.
+            return values.cast(pl.String).str.head(MAX_CELL_CHARACTERS).str.strip_chars()
         except pl.exceptions.PolarsError:
             title = COLUMNS[name].title
             raise InputError(
