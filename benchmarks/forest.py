@@ -19,7 +19,7 @@ from floodwall.traffic.schema import COLUMNS
 def paper_hybrid(rig: Rig) -> Labelled:
     """The training split's top 20 features, and generated rows with 2, 4 or 6 of them swapped."""
     rng, train = np.random.default_rng(0), rig.artifacts.split("train")
-    features, generated = rig.artifacts.facts("selected")["features"][:20], rig.artifacts.generated("train")
+    features, generated = rig.artifacts.features()[:20], rig.artifacts.generated("train")
     thirds = [take(generated, slice(at, None, 3)) for at in range(3)]
     swapped = [
         swap(rows, train.benign, features, rng, random_masks(size(rows), features, k, rng))

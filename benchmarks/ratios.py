@@ -8,7 +8,7 @@ from floodwall.progress import say
 RACES = (
     *(scoring.batch, scoring.file, scoring.http),
     *(packets.ordinary_packets, packets.spoofed_packets),
-    *(training.paper_training, training.generator),
+    training.generator,
 )
 
 

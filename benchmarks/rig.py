@@ -20,6 +20,7 @@ import psutil
 from floodwall.errors import RunError
 from floodwall.operations.processes import child
 from floodwall.parallel import CORES
+from floodwall.runtime.registry import Registry
 from floodwall.stages.artifacts import Artifacts
 from floodwall.stages.scaffold import create
 from floodwall.workspace import Workspace
@@ -82,7 +83,7 @@ def served(command: Sequence[str], folder: Path, log: Path) -> Iterator[tuple[in
         port = probe.getsockname()[1]
     words = [*command, "--host", "127.0.0.1", "--port", str(port)]
     env = dict(os.environ, BENTOML_HOME=str(log.parent / "bentoml"))
-    with log.open("wb") as output, child(words, folder, env, output) as server:
+    with log.open("wb") as output, child(words, folder, env, output, own_session=True) as server:
         for _ in range(600):
             with suppress(httpx.TransportError):
                 if httpx.get(f"http://127.0.0.1:{port}/readyz", trust_env=False).is_success:
@@ -109,10 +110,10 @@ class Rig:
     def conditions(self) -> str:
         info = Path("/proc/cpuinfo")
         named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-        champion = self.workspace.registry.champion()
+        champion = Registry.of(self.workspace).champion()
         return (
             f"On {CORES} cores of {named[1] if named else platform.machine()}, at {self.size:g} of the full size. The "
-            f"champion is {champion.manifest['name']}, trained on {Path(self.workspace.params.data.source).name}."
+            f"champion is {champion.manifest.name}, trained on {Path(self.workspace.params.data.source).name}."
         )
 
     def scaled(self, amount: float) -> int:

@@ -66,7 +66,7 @@ def _streaming(rig: Rig, count: int, data: Path) -> dict[str, Cost]:
 def _pipeline(rig: Rig, rows: int, data: Path) -> Table:
     workspace, repro = create(rig.scratch / "pipeline", data), (sys.executable, "-m", "dvc", "repro", "--single-item")
     # The files' families are arbitrary, so a failed gate says nothing here, and nothing is promoted.
-    names = [name for name in stage_names(workspace) if name not in ("promote", "package")]
+    names = [name for name in stage_names(workspace) if name not in ("promote", "package", "conclude")]
     costs = {name: cost([*repro, name], workspace.root) for name in names}
     total, peak = sum(one.seconds for one in costs.values()), max(one.megabytes for one in costs.values())
     rig.require(peak <= PIPELINE_MB, f"{PIPELINE_MB} MB for the pipeline")

@@ -14,9 +14,10 @@ from benchmarks.forest import paper_forest
 from benchmarks.inputs import varied, write_csv
 from benchmarks.load import Pace, drive, post
 from benchmarks.rig import FLOODWALL, PEERS, Race, Rig, cost, seconds_of, served
-from floodwall.api.bodies import ARROW_STREAM
+from floodwall.api.answers import ARROW_STREAM
 from floodwall.features.transforms import matrix
 from floodwall.files import read_json
+from floodwall.runtime.registry import Registry
 from floodwall.runtime.scorer import judge
 from floodwall.traffic.reader import columns_of, to_batch
 from floodwall.traffic.schema import CORE
@@ -31,7 +32,7 @@ def _test_rows(rig: Rig, rows: int) -> pl.DataFrame:
 
 
 def batch(rig: Rig) -> Iterator[Race]:
-    folder, bundle, rows = paper_forest(rig), rig.workspace.registry.champion(), 65_536
+    folder, bundle, rows = paper_forest(rig), Registry.of(rig.workspace).champion(), 65_536
     columns, features = columns_of(_test_rows(rig, rows)), list(read_json(folder / "features.json"))
     forest, options = pickle.loads((folder / "forest.pkl").read_bytes()), onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1

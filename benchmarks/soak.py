@@ -16,6 +16,7 @@ from benchmarks.rig import FLOODWALL, Rig, resident, served
 from experiments.lab import Table, table
 from floodwall.progress import track
 from floodwall.runtime.bundle import RECORD_MODEL, Bundle
+from floodwall.runtime.registry import Registry
 from floodwall.runtime.session import session
 from floodwall.stages.artifacts import BASELINE
 from floodwall.stages.scaffold import create
@@ -65,10 +66,11 @@ def _cases(records: pl.DataFrame) -> list[Case]:
 
 
 def run(rig: Rig) -> list[Table]:
-    workspace, first = create(rig.scratch / "serving", None), rig.workspace.registry.champion()
-    shutil.copytree(rig.workspace.registry.home, workspace.registry.home)
+    workspace, first = create(rig.scratch / "serving", None), Registry.of(rig.workspace).champion()
+    shutil.copytree(Registry.of(rig.workspace).home, Registry.of(workspace).home)
     other = rig.artifacts.graph(f"models/{BASELINE}/model")
-    second = Bundle.of(first.manifest, first.graphs | {RECORD_MODEL: other})
+    second = Bundle(first.manifest, first.graphs | {RECORD_MODEL: other})
+    Registry.of(workspace).store(second, rig.artifacts.path("gated/reference.parquet"))
     cases = _cases(rig.artifacts.table("ingested/test").select(CORE))
 
     expected = {}  # straight from ONNX Runtime, with none of the service's own code
@@ -76,7 +78,7 @@ def run(rig: Rig) -> list[Table]:
         plain = session(bundle.graphs[RECORD_MODEL])
         for at, case in enumerate(cases):
             if case.rows is not None:
-                x = case.rows.select(bundle.manifest["features"]).to_numpy()
+                x = case.rows.select(bundle.manifest.features).to_numpy()
                 expected[bundle.version, at] = np.where(np.isnan(x).any(axis=1), np.nan, plain(x).clip(0, 1))
     statuses, models, wrong = Counter[int](), Counter[str](), Counter[str]()
 
@@ -90,10 +92,10 @@ def run(rig: Rig) -> list[Table]:
             wrong["scores"] += not np.array_equal(scores, expected[answer["model"], which], equal_nan=True)
 
     def switch() -> None:
-        if workspace.registry.current() == first.version:
-            workspace.registry.promote(second, rig.artifacts.path("gated/reference.parquet"))
+        if Registry.of(workspace).current() == first.version:
+            Registry.of(workspace).promote(second.version)
         else:
-            workspace.registry.rollback()
+            Registry.of(workspace).rollback()
 
     memory, seconds = [], max(SECONDS * rig.size, 1.5)
     with served([*FLOODWALL, "serve"], workspace.root, rig.scratch / "soak.log") as (port, server):

@@ -16,6 +16,7 @@ from floodwall.traffic.labels import BENIGN, OTHER, UNLABELLED
 from floodwall.traffic.reader import chooser
 from floodwall.traffic.schema import CORE, EXTRA
 from floodwall.traffic.sources import find_files
+from floodwall.traffic.streams import opened
 
 STANDARDISED = {"log": False, "scale": "standard"}
 
@@ -24,7 +25,7 @@ def raw_rows(lab: Lab, folder: Path, families: Sequence[str] = ()) -> pl.DataFra
     """All rows, or the benign ones and those of `families`. Infinities and gaps become the column's median."""
     parts = []
     for file in find_files(folder)[0]:
-        with file.path.open("rb") as stream:
+        with opened(file.path) as stream:
             for found in read_tables(stream, str(file.path), chooser(str(file.path), EXTRA, ["label"])):
                 numbers = {name: np.asarray(found.numbers(name), np.float32) for name in (*CORE, *EXTRA)}
                 parts.append(

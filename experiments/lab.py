@@ -14,8 +14,8 @@ from ruamel.yaml import YAML
 from floodwall.detectors.shared import contract
 from floodwall.detectors.shared.exporting import export
 from floodwall.errors import InputError
+from floodwall.evaluation.figures import Figures
 from floodwall.evaluation.metrics import set_threshold
-from floodwall.evaluation.trial import Figures
 from floodwall.files import write_json
 from floodwall.runtime.model import Model
 from floodwall.settings import OpenShare, Strict, load
@@ -83,7 +83,7 @@ class Run(Artifacts):
         params, validation = self.workspace.params, self.split("validation")
         rows = self.split("train").frame.with_columns(weight=pl.lit(1.0)) if clean else self.table("hybrid")
         settings = params.baseline if clean and name == "forest" else params.detectors.get(name, {})
-        detector = contract.train(name, settings | changes, rows, self.facts("selected")["features"], params.seed)
+        detector = contract.train(name, settings | changes, rows, self.features(), params.seed)
         model = export(detector, validation.columns)[0]
         threshold = set_threshold(model.score(validation.columns), validation, params.threshold)[0]
         return Trained(model, threshold, trial_on(self.workspace, split).run(model.score, threshold))

@@ -3,6 +3,7 @@
 import math
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from floodwall.evasion.swaps import random_masks, swap
 from floodwall.features.selection import anova_f
 from floodwall.params import DebiasParams, GenerateParams
 from floodwall.runtime.model import Model
-from floodwall.synthesis.fidelity import fidelity
+from floodwall.synthesis.fidelity import Fidelity, fidelity
 from floodwall.synthesis.generate import synthesise
 from floodwall.traffic.dataset import Labelled, take
 from floodwall.traffic.normalise import normalise
@@ -49,7 +50,9 @@ def _replay(model: Model, threshold: float, columns: Columns, attack: np.ndarray
 
 def _costs(model: Model, rows: Labelled) -> dict[str, float]:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        return speed(model, rows) | {"memory": fresh.submit(resident_megabytes, model.graph, model.features).result()}
+        return asdict(speed(model, rows)) | {
+            "memory": fresh.submit(resident_megabytes, model.graph, model.features).result()
+        }
 
 
 def _reproduce(lab: Lab, other: Labelled) -> tuple[Results, float]:
@@ -105,8 +108,8 @@ def _defaults(lab: Lab, other: Labelled) -> tuple[Results, float]:
             trained = run.train(name, clean=not hardened)
             replay = _replay(trained.model, trained.threshold, core, other.attack)
             costs = _costs(trained.model, run.split("test")) if hardened else {}
-            results[name, hardened] = trained.test | {"replay": replay} | costs
-        return results, run.facts("generated/summary")["fidelity"]
+            results[name, hardened] = trained.test.numbers() | {"replay": replay} | costs
+        return results, run.read("generated/summary", Fidelity).fidelity
 
 
 def _evasion_table(number: str, title: str, hardened: bool, ours: Results, default: Results) -> Table:

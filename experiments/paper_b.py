@@ -103,7 +103,7 @@ def run(lab: Lab) -> None:
     train, test = eighty_twenty(rows, lab.seed)
     others = dict.fromkeys(("DoS Hulk", "DoS GoldenEye", "DoS slowloris", "DoS Slowhttptest"), "other")
     with lab.floodwall(lab.data("flows/cicids2017"), data={"labels": others}) as default:
-        own_train, own_test, core = default.split("train"), default.split("test"), default.facts("selected")["features"]
+        own_train, own_test, core = default.split("train"), default.split("test"), default.features()
         generator = default.workspace.params.generate
 
     accuracies = []

@@ -129,8 +129,8 @@ def run(lab: Lab) -> None:
                 ["Balanced accuracy, with 5 and 3 components", 0.99, fixed["balanced"], None],
                 ["Components that BIC picks, attack and benign", "6 and 3", sized(by_bic), sized(own)],
                 ["Balanced accuracy, with those", None, picked["balanced"], ours["balanced"]],
-                ["Cross-validated balanced accuracy", 0.987, folded["mean"], own_folded["mean"]],
-                ["Its deviation over the folds", 0.003, folded["deviation"], own_folded["deviation"]],
+                ["Cross-validated balanced accuracy", 0.987, folded.mean, own_folded.mean],
+                ["Its deviation over the folds", 0.003, folded.deviation, own_folded.deviation],
             ],
             "The default column is the mixture detector on the logarithms of the normalised core, with no PCA; its "
             "records "

@@ -12,6 +12,7 @@ import polars as pl
 
 from experiments.as_published import rates
 from experiments.lab import Lab, Run, Table, Trained, markdown, table
+from floodwall.evaluation.figures import Figures
 from floodwall.evaluation.metrics import set_threshold
 from floodwall.evasion.search import search, windows_of
 from floodwall.files import write_json, write_text
@@ -33,8 +34,8 @@ OWN_SHARE = 0.05
 HEADINGS = ("", "Recall", "False-positive rate", "Attack records", "Benign records")
 
 
-def _row(name: str, test: dict[str, Any]) -> list[Any]:
-    return [name, test["recall"], test["fpr"], *(test["intervals"][key]["rows"] for key in ("recall", "fpr"))]
+def _row(name: str, test: Figures) -> list[Any]:
+    return [name, test.value("recall"), test.value("fpr"), *(test.rates[key].rows for key in ("recall", "fpr"))]
 
 
 @contextmanager
@@ -54,7 +55,9 @@ def _attack_strength(run: Run, models: dict[str, Trained]) -> Table:
         tried = search(
             trained.model.score, trained.threshold, attacks, windows_of(test.benign, rng), budget, rng, exploring=1
         )
-        rows.append([name, trained.test["fpr"], tried.recall_within(budget), trained.test["adaptive_recall"]])
+        rows.append(
+            [name, trained.test.value("fpr"), tried.recall_within(budget), trained.test.value("adaptive_recall")]
+        )
     return table(
         "The attack's strength", ("", "False-positive rate", "Recall under random tries", "Under the search"), rows
     )
@@ -63,10 +66,10 @@ def _attack_strength(run: Run, models: dict[str, Trained]) -> Table:
 def _all_sources(lab: Lab) -> Iterator[Table]:
     with lab.floodwall(lab.data("flows")) as run:
         trained = run.harden().train(MODEL)
-        test = trained.test
+        test, fprs = trained.test, trained.test.by_group["source_fpr"]
         by_source = [
-            [name, recall["value"], test["source_fpr"][name]["value"], recall["rows"], test["source_fpr"][name]["rows"]]
-            for name, recall in test["source_recall"].items()
+            [name, recall.value, fprs[name].value, recall.rows, fprs[name].rows]
+            for name, recall in test.by_group["source_recall"].items()
         ]
         yield table("All sources together", HEADINGS, [*by_source, _row("All", test)])
         keys = ("fpr", "adaptive_recall", "adv5_recall", "adv9_recall", "adv9_one_donor", "scrambled_benign_flagged")
@@ -78,7 +81,7 @@ def _all_sources(lab: Lab) -> Iterator[Table]:
             "Adv-9, one donor",
             "Scrambled benign flagged",
         )
-        yield table("Evasion, on all sources", names, [[test[key] for key in keys]])
+        yield table("Evasion, on all sources", names, [[test.value(key) for key in keys]])
         yield _attack_strength(run, {"Clean forest": run.train("forest", clean=True), "Hardened": trained})
 
 
@@ -98,10 +101,10 @@ def _on_one_network(lab: Lab) -> Iterator[Table]:
     for k in (20, 24):
         with lab.floodwall(source, select={"k": k}, controls={"quick": False}) as run:
             figures = run.harden().train(MODEL, split="validation").test
-            by_k.append([str(k), *(figures[key] for key in keys)])
+            by_k.append([str(k), *(figures.value(key) for key in keys)])
             fits = controls.what_the_gan_adds(run.workspace, MODEL) if k == 24 else []
     yield table("Features kept, on CICDDoS2019's validation split", ("k", *names), by_k)
-    rows = [["With" if fit["gan"] else "Without", str(fit["seed"]), *(fit[key] for key in keys)] for fit in fits]
+    rows = [["With" if fit.with_gan else "Without", str(fit.seed), *(fit.metrics[key] for key in keys)] for fit in fits]
     yield table("What the GAN adds, on CICDDoS2019", ("GAN", "Seed", *names), sorted(rows))
 
 
@@ -183,8 +186,8 @@ def _other_applications(lab: Lab) -> Iterator[Table]:
                 "With the other half" if with_captures else "Flow files alone",
                 float(flagged.mean()),
                 *(f"{flagged[kind].sum():,} of {kind.sum():,}" for kind in kinds.values()),
-                trained.test["recall"],
-                trained.test["fpr"],
+                trained.test.value("recall"),
+                trained.test.value("fpr"),
             ]
         )
     headings = ("Trained on", "Share flagged", *kinds, "Recall on the test split", "Its false-positive rate")

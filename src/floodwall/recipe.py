@@ -15,7 +15,7 @@ from floodwall.traffic.dataset import Labelled
 from floodwall.traffic.schema import Columns
 
 # The model that evasions are mined against: near enough to the real ones, and quick to fit and query.
-SPARRING = {"trees": 60, "learning_rate": 0.3}
+QUICK_MODEL = {"trees": 60, "learning_rate": 0.3}
 
 
 def hybrid_set(
@@ -23,11 +23,11 @@ def hybrid_set(
 ) -> pl.DataFrame:
     """`attacks` and `benign` are generated rows."""
 
-    def spar(rows: pl.DataFrame) -> Score:
-        return contract.train("boosted", SPARRING, rows, features, params.seed).score
+    def fit_quickly(rows: pl.DataFrame) -> Score:
+        return contract.train("boosted", QUICK_MODEL, rows, features, params.seed).score
 
     base = half_synthetic(train, attacks, benign, params.seed) if benign else train
-    return harden(base, attacks, features, params.hybrid, spar, params.seed)
+    return harden(base, attacks, features, params.hybrid, fit_quickly, params.seed)
 
 
 def fit_whole(train: Labelled, params: Params, name: str, settings: Mapping[str, Any]) -> contract.Detector:

@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from floodwall.detectors.shared.contract import Examples, Fitted
-from floodwall.detectors.shared.nets import Dropout, NetSettings, fit_net
+from floodwall.detectors.shared.nets import NetSettings, fit_net
 
 
 class Settings(NetSettings):
@@ -20,15 +20,12 @@ class Ensemble(nn.Module):
 
     def __init__(self, inputs: int, settings: Settings) -> None:
         super().__init__()
-        sizes = list(pairwise((inputs, *settings.widths, 1)))
-        self.weights, self.biases = (
-            nn.ParameterList(
-                torch.empty(settings.members, 1 if bias else fan_in, fan_out).uniform_(-1, 1) / fan_in**0.5
-                for fan_in, fan_out in sizes
-            )
-            for bias in (False, True)
-        )
-        self.dropout = Dropout(settings.dropout)
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        for fan_in, fan_out in pairwise((inputs, *settings.widths, 1)):
+            bound = fan_in**-0.5  # as nn.Linear starts
+            self.weights.append(torch.empty(settings.members, fan_in, fan_out).uniform_(-bound, bound))
+            self.biases.append(torch.empty(settings.members, 1, fan_out).uniform_(-bound, bound))
+        self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.expand(len(self.weights[0]), -1, -1)  # [members, rows, inputs]

@@ -1,8 +1,11 @@
 """How like real records generated ones are."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 
+from floodwall.traffic.identities import possible
 from floodwall.traffic.schema import Array, Columns
 
 
@@ -44,3 +47,20 @@ def cosine_similarity(real: Columns, generated: Columns, scale_by: Columns) -> f
 
     known, asked = directions(real), directions(generated)
     return float(np.mean([(known @ row).max() for row in asked]))
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    fidelity: float
+    correlation_error: float
+    possible_share: float  # of generated rows that satisfy every bound and identity
+    by_column: dict[str, float]
+
+    @classmethod
+    def of(cls, real: Columns, generated: Columns) -> "Fidelity":
+        return cls(
+            fidelity(real, generated),
+            correlation_error(real, generated),
+            float(possible(generated).mean()),
+            fidelity_by_column(real, generated),
+        )

@@ -12,7 +12,7 @@ from floodwall.files import replacing
 from floodwall.params import GenerateParams
 from floodwall.progress import say, track
 from floodwall.synthesis.concealing import Concealer
-from floodwall.synthesis.wgan import NOISE, SLOPE
+from floodwall.synthesis.wgan import BETAS, NOISE, SLOPE
 
 CHECKPOINT_STEPS = 500
 
@@ -32,11 +32,11 @@ def _nets(width: int) -> tuple[nn.Module, nn.Module]:
 def fit(real: Tensor, params: GenerateParams, concealer: Concealer, seed: int, checkpoint: Path | None) -> nn.Module:
     """Fit a generator to rows [n, width] in -1..1. A resumed run ends just where an unbroken one would."""
     generator, discriminator = (net.to(real.device) for net in _nets(real.shape[1]))
-    generator_steps, discriminator_steps = (
-        torch.optim.Adam(net.parameters(), params.learning_rate, betas=(0.5, 0.999), fused=True)
+    generator_optimiser, discriminator_optimiser = (
+        torch.optim.Adam(net.parameters(), params.learning_rate, BETAS, fused=True)
         for net in (generator, discriminator)
     )
-    parts: list[Any] = [generator, discriminator, generator_steps, discriminator_steps, *concealer.parts]
+    parts: list[Any] = [generator, discriminator, generator_optimiser, discriminator_optimiser, *concealer.parts]
     done = 0
     if checkpoint and checkpoint.exists():
         done, states = torch.load(checkpoint, map_location=real.device, weights_only=True)
@@ -55,13 +55,13 @@ def fit(real: Tensor, params: GenerateParams, concealer: Concealer, seed: int, c
 
         # softplus(-x) and softplus(x) are the cross-entropies of a logit x against real and fake.
         on_real, on_fake = discriminator(torch.cat([chosen, fake.detach()])).chunk(2)
-        discriminator_steps.zero_grad()
+        discriminator_optimiser.zero_grad()
         (softplus(-on_real).mean() + softplus(on_fake).mean()).backward()
-        discriminator_steps.step()
+        discriminator_optimiser.step()
 
-        generator_steps.zero_grad()
+        generator_optimiser.zero_grad()
         (softplus(-discriminator(fake)).mean() + concealer.penalty(fake)).backward(inputs=list(generator.parameters()))
-        generator_steps.step()
+        generator_optimiser.step()
     if checkpoint:
         checkpoint.unlink(missing_ok=True)
     return generator

@@ -4,6 +4,7 @@ import numpy as np
 
 from floodwall.detectors.shared.contract import Detector
 from floodwall.errors import RunError
+from floodwall.runtime.manifest import ExportAgreement
 from floodwall.runtime.model import Model
 from floodwall.traffic.schema import Columns
 
@@ -11,7 +12,7 @@ CLOSE = 1e-3
 MAX_DIFFERING = 1e-3  # rounding to float32 can send the odd row down another branch
 
 
-def export(detector: Detector, rows: Columns) -> tuple[Model, dict[str, float]]:
+def export(detector: Detector, rows: Columns) -> tuple[Model, ExportAgreement]:
     """The exported model, and how far it is from its source on `rows`."""
     model = Model(detector.fitted.export().SerializeToString(), detector.features)
     gaps = np.abs(model.score(rows) - detector.score(rows))
@@ -20,4 +21,4 @@ def export(detector: Detector, rows: Columns) -> tuple[Model, dict[str, float]]:
         raise RunError(
             f"The ONNX export disagrees with its source on {differing:.2%} of rows, by up to {gaps.max():.3g}."
         )
-    return model, {"rows": len(gaps), "differing_share": differing, "largest_gap": float(gaps.max())}
+    return model, ExportAgreement(len(gaps), differing, float(gaps.max()))

@@ -33,23 +33,6 @@ class NetSettings(DetectorSettings):
     debias: DebiasParams = DebiasParams()
 
 
-class Dropout(nn.Module):
-    """Dropout that slices its masks from one pool of noise: on a CPU, fresh noise costs more than the net."""
-
-    def __init__(self, share: float) -> None:
-        super().__init__()
-        self.keep = 1 - share
-        self.pool = torch.empty(0)
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not self.training:
-            return x
-        if len(self.pool) < 2 * x.numel():
-            self.pool = (torch.rand(16 * x.numel(), device=x.device) < self.keep) / max(self.keep, 1e-6)
-        start = int(torch.randint(len(self.pool) - x.numel(), ()))
-        return x * self.pool[start : start + x.numel()].view_as(x)
-
-
 class _Averaged(nn.Module):
     def __init__(self, net: nn.Module) -> None:
         super().__init__()
@@ -70,7 +53,10 @@ def fit_net(make: Callable[[int], nn.Module], examples: Examples, settings: NetS
     )
     steps = settings.epochs * math.ceil(len(x) / settings.batch)
     steps = min(steps, settings.max_steps or steps)
-    optimiser = training.Adam(net, settings.learning_rate)
+    optimiser = torch.optim.Adam(net.parameters(), settings.learning_rate, fused=True)
+    pace = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda done: min(1, 3 * (1 - done / steps)) if settings.settle else 1
+    )
     order = training.batches(len(x), settings.batch, device)
     if debiasing := settings.debias.strength > 0:
         adversary = Adversary(1, settings.debias, device)
@@ -78,16 +64,16 @@ def fit_net(make: Callable[[int], nn.Module], examples: Examples, settings: NetS
             signed_log(matrix(columns_of(examples.frame), settings.debias.attributes)), device=device
         )
 
-    for step in track(range(steps), f"Training the {type(net).__name__.lower()}"):
+    for _ in track(range(steps), f"Training the {type(net).__name__.lower()}"):
         rows = next(order)
         logits = net(x[rows])
         loss = binary_cross_entropy_with_logits(logits, attack[rows].expand_as(logits), weight[rows])
         if debiasing:
             loss = loss + adversary.penalty(logits.mean(0).unsqueeze(1), attack[rows], sensitive[rows])
+        optimiser.zero_grad()
         loss.backward()
-        if settings.settle:
-            optimiser.rate = settings.learning_rate * min(1, 3 * (1 - step / steps))
         optimiser.step()
+        pace.step()
     return fitted_net(_Averaged(net), examples.x.shape[1], {"steps": steps})
 
 
