@@ -1,88 +1,60 @@
 # The pipeline. Settings are in params.yaml; the Prefect training flow runs these same stages.
 vars:
-  # Finds Floodwall even when its environment is not activated.
-  - stage: env PATH=".floodwall/env/bin:.venv/bin:$PATH" floodwall stage
-  # In a workspace made by `floodwall init`, this is a link to the installed package.
-  - code: src/floodwall
+  # Finds Floodwall even when its environment is not activated, and from an experiment's temporary folder.
+  - stage: exec env PATH="$DVC_ROOT/.floodwall/env/bin:$DVC_ROOT/.venv/bin:$PATH" floodwall stage
 
 stages:
+  # Links each stage's code, and any data in linked folders, under build/survey, where DVC can see them change.
+  survey:
+    cmd: ${stage} survey
+    always_changed: true
+    outs:
+      - build/survey: {cache: false, persist: true}
+
   simulate:
     cmd: ${stage} simulate
-    deps:
-      - ${code}/stages/simulate.py
-      - ${code}/simulation
-      - ${code}/traffic/meter.py
-      - ${code}/traffic/flows.py
-      - ${code}/traffic/normalise.py
+    deps: [build/survey/simulate]
     params: [seed, simulate]
     outs: [build/simulated]
 
   ingest:
     cmd: ${stage} ingest
-    deps:
-      - ${data.source}
-      - ${code}/stages/ingest.py
-      - ${code}/operations/ingesting.py
-      - ${code}/traffic
-      - ${code}/incidents
+    deps: [build/survey/ingest, build/survey/linked, "${data.source}"]
     params: [data]
     outs: [build/ingested, build/windows.parquet]
 
   validate:
     cmd: ${stage} validate ingested
-    deps:
-      - build/ingested
-      - expectations/ingested.json
-      - ${code}/stages/validate.py
-      - ${code}/evaluation/expectations.py
+    deps: [build/survey/validate, build/ingested, expectations/ingested.json]
     params: [threshold.target_fpr]
     outs: [build/validated/ingested.json]
 
   select:
     cmd: ${stage} select
-    deps:
-      - build/ingested
-      - build/validated/ingested.json
-      - ${code}/stages/select.py
-      - ${code}/features/selection.py
+    deps: [build/survey/select, build/ingested, build/validated/ingested.json]
     params: [seed, select]
     outs: [build/selected.json]
 
   generate:
     cmd: ${stage} generate
-    deps:
-      - build/ingested
-      - build/validated/ingested.json
-      - ${code}/stages/generate.py
-      - ${code}/synthesis
-      - ${code}/debiasing.py
-      - ${code}/training.py
-      - ${code}/traffic/identities.py
+    deps: [build/survey/generate, build/ingested, build/validated/ingested.json]
     params: [seed, generate]
     outs: [build/generated]
 
   hybrid:
     cmd: ${stage} hybrid
-    deps:
-      - build/ingested
-      - build/selected.json
-      - build/generated
-      - ${code}/stages/hybrid.py
-      - ${code}/recipe.py
-      - ${code}/evasion
-      - ${code}/detectors/boosted.py
+    deps: [build/survey/hybrid, build/ingested, build/selected.json, build/generated]
     params: [seed, hybrid]
     outs: [build/hybrid.parquet]
 
   validate_synthetic:
     cmd: ${stage} validate synthetic
     deps:
+      - build/survey/validate
       - build/generated
       - build/hybrid.parquet
       - expectations/generated.json
       - expectations/hybrid.json
-      - ${code}/stages/validate.py
-      - ${code}/evaluation/expectations.py
     outs: [build/validated/synthetic.json]
 
   train:
@@ -90,136 +62,88 @@ stages:
     do:
       cmd: ${stage} train ${key}
       deps:
+        - build/survey/train-${key}
         - build/ingested
         - build/selected.json
         - build/hybrid.parquet
         - build/validated/synthetic.json
-        - ${code}/stages/train.py
-        - ${code}/detectors/${key}.py
-        - ${code}/detectors/shared
-        - ${code}/features
-        - ${code}/training.py
-        - ${code}/debiasing.py
-      params:
-        - seed
-        - detectors.${key}
-      outs:
-        - build/models/${key}
+      params: [seed, "detectors.${key}"]
+      outs: ["build/models/${key}"]
 
   baseline:
     cmd: ${stage} train baseline
-    deps:
-      - build/ingested
-      - build/selected.json
-      - ${code}/stages/train.py
-      - ${code}/detectors/forest.py
-      - ${code}/detectors/shared
-      - ${code}/features
+    deps: [build/survey/baseline, build/ingested, build/selected.json]
     params: [seed, baseline]
     outs: [build/models/baseline]
 
   victim:
     cmd: ${stage} victim
-    deps:
-      - build/windows.parquet
-      - ${code}/stages/victim.py
-      - ${code}/detectors/shared
-      - ${code}/incidents
-      - ${code}/simulation
-      - ${code}/traffic/meter.py
-      - ${code}/traffic/flows.py
+    deps: [build/survey/victim, build/windows.parquet]
     params: [seed, victim]
     outs: [build/victim]
 
   evaluate:
     cmd: ${stage} evaluate
-    deps:
-      - build/ingested
-      - build/selected.json
-      - build/generated
-      - build/models
-      - ${code}/stages/evaluate.py
-      - ${code}/evaluation
-      - ${code}/evasion
-      - ${code}/runtime
+    deps: [build/survey/evaluate, build/ingested, build/selected.json, build/generated, build/models]
     params: [seed, detectors, threshold, evaluate]
-    outs: [build/evaluated.json, reports/timings.json]
+    outs: [build/evaluated.json]
 
   gate:
     cmd: ${stage} gate
     deps:
+      - build/survey/gate
       - build/ingested
       - build/selected.json
+      - build/generated
       - build/models
       - build/evaluated.json
-      - reports/timings.json
       - build/victim
-      - ${code}/incidents
-      - ${code}/stages/gate.py
-      - ${code}/evaluation
-      - ${code}/runtime/bundle.py
-      - ${code}/monitoring/reference.py
-    params: [seed, gate, detect.hold_seconds]
+    params: [seed, threshold, evaluate, gate, detect.hold_seconds]
     outs: [build/gated]
 
+  # The registry is no output, so no run can delete the champion or undo a rollback. An experiment leaves it alone.
+  promote:
+    cmd: ${stage} promote
+    deps: [build/survey/promote, build/evaluated.json, build/gated]
+    params: [promote]
+    outs:
+      - build/decision.json: {cache: false}
+    metrics:
+      - reports/metrics.json: {cache: false}
+
+  package:
+    cmd: ${stage} package
+    deps: [build/survey/package, build/decision.json, serving]
+    params: [serve]
+    outs:
+      - build/package.json: {cache: false}
+
+  # What only the report shows comes after promotion.
   controls:
     cmd: ${stage} controls
-    deps:
-      - build/hybrid.parquet
-      - build/gated/verdict.json
-      - ${code}/stages/controls.py
-      - ${code}/evaluation/resampling.py
+    deps: [build/survey/controls, build/hybrid.parquet, build/gated/verdict.json]
     params: [controls]
     outs: [build/controls.json]
 
   report:
     cmd: ${stage} report
     deps:
+      - build/survey/report
       - build/ingested
       - build/validated
       - build/generated
       - build/evaluated.json
       - build/gated
       - build/controls.json
-      - reports/timings.json
-      - ${code}/stages/report.py
-      - ${code}/reports
-      - ${code}/operations/study.py
-      - ${code}/evaluation/deployment.py
-      - ${code}/evaluation/network.py
-      - ${code}/simulation
     params: [seed, network]
-    outs: [reports/index.html, reports/plots]
-
-  # The champion itself is no output, so no run can delete it or undo a rollback.
-  promote:
-    cmd: ${stage} promote
-    deps:
-      - build/gated
+    outs:
       - reports/index.html
-      - ${code}/stages/promote.py
-    params: [promote]
-    outs:
-      - registry/decision.json:
-          cache: false
-    metrics:
-      - reports/metrics.json:
-          cache: false
+      - reports/plots: {cache: false}
 
-  package:
-    cmd: ${stage} package
-    deps:
-      - registry/decision.json
-      - serving
-      - ${code}/stages/package.py
-      - ${code}/operations/packaging.py
-      - ${code}/api
-      - ${code}/runtime
-      - ${code}/traffic
-    params: [serve]
-    outs:
-      - build/package.json:
-          cache: false
+  # Fails the run if the winner failed a gate.
+  conclude:
+    cmd: ${stage} conclude
+    deps: [build/gated/verdict.json, build/decision.json, build/package.json, reports/index.html]
 
 plots:
   - Recall against false positives:

@@ -1,4 +1,5 @@
-# Every setting of the pipeline. Unknown keys are errors, and DVC reruns only the stages that a change touches.
+# Every setting, at its default. One that is left out keeps its default, and an unknown key is an error.
+# DVC reruns only the stages that a change touches.
 
 seed: 0
 
@@ -101,6 +102,7 @@ controls: # for the report only
   folds: 0 # of stratified cross-validation, each of which repeats the whole recipe; 0 for none
 
 promote:
+  automatic: true # false keeps a winner that passes as a candidate, for `floodwall compare` and `floodwall promote`
   # How much worse than the champion a winner may be, on the same validation rows, and still replace it.
   tolerance: {recall: 0.003, fpr: 0.001, adv5_recall: 0.005, adv9_recall: 0.01, adaptive_recall: 0.02}
 
@@ -127,8 +129,9 @@ serve: # the limits hold for each worker
   workers: 2
   max_body_mb: 1024 # both as sent and unpacked
   max_rows: 2000000
-  max_requests: 256 # in flight
-  max_large_requests: 2 # in flight, of those over 16 MB
+  max_memory_mb: 2048 # for all requests together: their bodies, what those unpack to, and their answers
+  max_requests: 256 # being scored or waiting for it
+  max_large_requests: 2 # scored at once, of those that unpack to over 4 MB; the others wait
   log_mb: 200 # on disk for the sample of scored traffic, all workers together; 0 keeps none
 
 drift:
@@ -142,8 +145,10 @@ operations: # for `floodwall schedule`
   train_cron: "0 3 * * *" # in UTC
   monitor_cron: "30 * * * *"
   prefect_port: 4200 # of the local server, on loopback; unused if PREFECT_API_URL names a server
-  webhook: null # a URL to post events to. FLOODWALL_WEBHOOK overrides it, and keeps its secret out of Git
-  notify_on: [drift, gate_failed, run_failed, promoted]
+  # URLs to send events to, with spaces between: http(s) for JSON, or Apprise's, as in slack:// or pagerduty://.
+  # FLOODWALL_WEBHOOK overrides it, and keeps its secrets out of Git.
+  webhook: null
+  notify_on: [drift, gate_failed, run_failed, promoted, candidate]
 
 dask:
   # A running scheduler, as in tcp://10.0.0.5:8786. Ingest and `floodwall score` then run on its workers;

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, overload
 import polars as pl
 
 from floodwall.runtime.bundle import MANIFEST, Bundle
+from floodwall.runtime.registry import Registry
 from floodwall.runtime.scorer import Judged, judge
-from floodwall.traffic.containers import BATCH_ROWS
 from floodwall.traffic.reader import chooser, to_batch
-from floodwall.traffic.table import Table
+from floodwall.traffic.table import BATCH_ROWS, Table
 from floodwall.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -73,4 +73,6 @@ class Champion:
 def load(where: str | PathLike[str] = ".") -> Champion:
     """The champion of the workspace that holds `where`, or the bundle in that folder."""
     (folder := Path(where).expanduser()).stat()  # a misspelt folder must not fall back on the workspace above it
-    return Champion(Bundle.open(folder) if (folder / MANIFEST).exists() else Workspace.find(folder).registry.champion())
+    return Champion(
+        Bundle.open(folder) if (folder / MANIFEST).exists() else Registry.of(Workspace.find(folder)).champion()
+    )

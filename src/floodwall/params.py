@@ -1,6 +1,6 @@
-"""The shape of params.yaml. Its values and their meanings are in that file."""
+"""Every setting and its default. params.yaml says what each means."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -26,19 +26,19 @@ Feature = Annotated[str, AfterValidator(_feature)]
 
 
 class SimulateParams(Strict):
-    conversations: Annotated[int, Field(ge=100, le=1_000_000)]
-    attacks: Annotated[int, Field(ge=100, le=1_000_000)]
+    conversations: Annotated[int, Field(ge=100, le=1_000_000)] = 24_000
+    attacks: Annotated[int, Field(ge=100, le=1_000_000)] = 7000
 
 
 class DataParams(Strict):
-    source: Annotated[str, Field(min_length=1)]
-    labels: dict[str, Annotated[str, Field(min_length=1)]]
-    extra_columns: list[Feature]
-    max_broken_share: Share
-    max_family_rows: PositiveInt
-    validation_share: OpenShare
-    test_share: OpenShare
-    hold_out: list[str]
+    source: Annotated[str, Field(min_length=1)] = "build/simulated"
+    labels: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    extra_columns: list[Feature] = []
+    max_broken_share: Share = 0.02
+    max_family_rows: PositiveInt = 60_000
+    validation_share: OpenShare = 0.2
+    test_share: OpenShare = 0.2
+    hold_out: list[str] = []
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:
@@ -58,9 +58,9 @@ class DataParams(Strict):
 
 
 class SelectParams(Strict):
-    method: Literal["anova", "forest", "list"]
-    k: PositiveInt
-    columns: list[Feature]
+    method: Literal["anova", "forest", "list"] = "anova"
+    k: PositiveInt = 24
+    columns: list[Feature] = []
 
     @model_validator(mode="after")
     def _lists_something(self) -> Self:
@@ -88,67 +88,67 @@ class DebiasParams(Strict):
 
 
 class GenerateParams(Strict):
-    kind: Literal["wgan", "gan"]
-    half_synthetic: bool
-    debias: DebiasParams
-    rows: PositiveInt
-    repair: bool
-    steps: PositiveInt
-    batch: Annotated[int, Field(ge=2)]
-    learning_rate: PositiveFloat
-    critic_steps: PositiveInt
-    gradient_penalty: PositiveFloat
+    kind: Literal["wgan", "gan"] = "wgan"
+    half_synthetic: bool = False
+    debias: DebiasParams = DebiasParams()
+    rows: PositiveInt = 20_000
+    repair: bool = True
+    steps: PositiveInt = 3000
+    batch: Annotated[int, Field(ge=2)] = 256
+    learning_rate: PositiveFloat = 0.0002
+    critic_steps: PositiveInt = 4
+    gradient_penalty: PositiveFloat = 10
 
 
 class HybridParams(Strict):
-    swap_sizes: list[PositiveInt]
-    swapped: Annotated[float, Field(ge=0, le=20)]
-    generated_share: Share
-    one_donor_share: Share
-    changed: Annotated[float, Field(ge=0, le=20)]
-    mining_rounds: NonNegativeInt
-    mined: Annotated[float, Field(gt=0, le=20)]
-    mining_queries: PositiveInt
-    max_base_rows: PositiveInt
-    attack_weight: PositiveFloat
-    added_weight: PositiveFloat
+    swap_sizes: list[PositiveInt] = [2, 4, 6, 9, 12]
+    swapped: Annotated[float, Field(ge=0, le=20)] = 4
+    generated_share: Share = 0.5
+    one_donor_share: Share = 0.25
+    changed: Annotated[float, Field(ge=0, le=20)] = 1
+    mining_rounds: NonNegativeInt = 4
+    mined: Annotated[float, Field(gt=0, le=20)] = 0.3
+    mining_queries: PositiveInt = 60
+    max_base_rows: PositiveInt = 40_000
+    attack_weight: PositiveFloat = 3
+    added_weight: PositiveFloat = 0.5
 
 
 class VictimParams(Strict):
-    scenarios: PositiveInt
+    scenarios: PositiveInt = 7
 
 
 class ThresholdParams(Strict):
-    target_fpr: OpenShare
-    own_network: str
-    min_own_rows: PositiveInt
+    target_fpr: OpenShare = 0.001
+    own_network: str = "own"
+    min_own_rows: PositiveInt = 1000
 
 
 class EvaluateParams(Strict):
-    adaptive_queries: PositiveInt
-    adaptive_rows: PositiveInt
+    adaptive_queries: PositiveInt = 200
+    adaptive_rows: PositiveInt = 2000
 
 
 class GateParams(Strict):
-    recall: Share
-    fpr: Share
-    adv5_recall: Share
-    adv9_recall: Share
-    adaptive_recall: Share
-    source_recall: Share
-    source_fpr: Share
-    family_recall: Share
-    min_attack_rows: PositiveInt
-    min_benign_rows: PositiveInt
-    floods_in_time: Share
-    false_incidents: NonNegativeInt
-    scenarios: PositiveInt
+    recall: Share = 0.99
+    fpr: Share = 0.003
+    adv5_recall: Share = 0.99
+    adv9_recall: Share = 0.95
+    adaptive_recall: Share = 0.9
+    source_recall: Share = 0.97
+    source_fpr: Share = 0.01
+    family_recall: Share = 0.9
+    min_attack_rows: PositiveInt = 200
+    min_benign_rows: PositiveInt = 500
+    floods_in_time: Share = 0.9
+    false_incidents: NonNegativeInt = 0
+    scenarios: PositiveInt = 2
 
 
 class ControlParams(Strict):
-    gan_seeds: NonNegativeInt
-    quick: bool
-    folds: Annotated[int, Field(ge=0, le=20)]
+    gan_seeds: NonNegativeInt = 3
+    quick: bool = True
+    folds: Annotated[int, Field(ge=0, le=20)] = 0
 
     @model_validator(mode="after")
     def _folds_can_differ(self) -> Self:
@@ -157,42 +157,49 @@ class ControlParams(Strict):
         return self
 
 
+class Tolerance(Strict):
+    recall: Share = 0.003
+    fpr: Share = 0.001
+    adv5_recall: Share = 0.005
+    adv9_recall: Share = 0.01
+    adaptive_recall: Share = 0.02
+
+
 class PromoteParams(Strict):
-    tolerance: dict[str, Share]
-
-    @model_validator(mode="after")
-    def _names_gate_metrics(self) -> Self:
-        if set(self.tolerance) != set(GATE_METRICS):
-            raise ValueError(f"tolerance needs exactly these keys: {', '.join(GATE_METRICS)}")
-        return self
+    automatic: bool = True
+    tolerance: Tolerance = Tolerance()
 
 
-GATE_METRICS = ("recall", "fpr", "adv5_recall", "adv9_recall", "adaptive_recall")
+GATE_METRICS = tuple(Tolerance.model_fields)
 
 
 class DetectParams(Strict):
-    own_networks: list[str]
-    never_drop: list[str]
-    known_bad: list[str]
-    hold_seconds: Annotated[float, Field(ge=2)]
-    hook: list[str]
-    hook_seconds: PositiveFloat
+    own_networks: list[str] = []
+    never_drop: list[str] = []
+    known_bad: list[str] = []
+    hold_seconds: Annotated[float, Field(ge=2)] = 15
+    hook: list[str] = []
+    hook_seconds: PositiveFloat = 10
 
 
 class RouterParams(Strict):
-    mbps: PositiveFloat
-    queue: Annotated[int, Field(ge=1, le=1_000_000)]
-    delay_ms: NonNegativeFloat
-    error_rate: Share
+    mbps: PositiveFloat = 1000
+    queue: Annotated[int, Field(ge=1, le=1_000_000)] = 200
+    delay_ms: NonNegativeFloat = 1
+    error_rate: Share = 0.0001
 
 
 class NetworkParams(Strict):
-    routers: Annotated[list[RouterParams], Field(min_length=1, max_length=32)]
-    detector_ms: NonNegativeFloat
-    packet_bytes: PositiveInt
-    legitimate_pps: Annotated[float, Field(ge=10)]
-    attack_pps: PositiveFloat
-    seconds: Annotated[float, Field(ge=1)]
+    routers: Annotated[list[RouterParams], Field(min_length=1, max_length=32)] = [
+        RouterParams(mbps=1000, queue=200, delay_ms=5),
+        RouterParams(mbps=1000, queue=200, delay_ms=2),
+        RouterParams(mbps=20, queue=100, delay_ms=1),
+    ]
+    detector_ms: NonNegativeFloat = 0.1
+    packet_bytes: PositiveInt = 1000
+    legitimate_pps: Annotated[float, Field(ge=10)] = 1000
+    attack_pps: PositiveFloat = 8000
+    seconds: Annotated[float, Field(ge=1)] = 30
 
     @model_validator(mode="after")
     def _fits_in_memory(self) -> Self:
@@ -202,28 +209,32 @@ class NetworkParams(Strict):
 
 
 class ServeParams(Strict):
-    workers: PositiveInt
-    max_body_mb: PositiveInt
-    max_rows: PositiveInt
-    max_requests: PositiveInt
-    max_large_requests: PositiveInt
-    log_mb: NonNegativeInt
+    workers: PositiveInt = 2
+    max_body_mb: PositiveInt = 1024
+    max_rows: PositiveInt = 2_000_000
+    max_memory_mb: PositiveInt = 2048
+    max_requests: PositiveInt = 256
+    max_large_requests: PositiveInt = 2
+    log_mb: NonNegativeInt = 200
 
 
 class DriftParams(Strict):
-    window_rows: PositiveInt
-    min_rows: Annotated[int, Field(ge=100)]
-    min_shift: OpenShare
-    max_novel_share: OpenShare
-    max_broken_share: OpenShare
+    window_rows: PositiveInt = 10_000
+    min_rows: Annotated[int, Field(ge=100)] = 500
+    min_shift: OpenShare = 0.1
+    max_novel_share: OpenShare = 0.15
+    max_broken_share: OpenShare = 0.05
+
+
+Notice = Literal["drift", "gate_failed", "run_failed", "promoted", "candidate"]
 
 
 class OperationsParams(Strict):
-    train_cron: str
-    monitor_cron: str
-    prefect_port: Annotated[int, Field(ge=1, le=65535)]
-    webhook: Annotated[str, Field(pattern="^https?://")] | None
-    notify_on: list[Literal["drift", "gate_failed", "run_failed", "promoted"]]
+    train_cron: str = "0 3 * * *"
+    monitor_cron: str = "30 * * * *"
+    prefect_port: Annotated[int, Field(ge=1, le=65535)] = 4200
+    webhook: Annotated[str, Field(pattern=r"^\w+://")] | None = None
+    notify_on: list[Notice] = list(get_args(Notice))
 
 
 class DaskParams(Strict):
@@ -231,24 +242,29 @@ class DaskParams(Strict):
 
 
 class Params(Strict):
-    seed: Annotated[int, Field(ge=0, lt=2**32)]
-    data: DataParams
-    simulate: SimulateParams
-    select: SelectParams
-    generate: GenerateParams
-    hybrid: HybridParams
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    data: DataParams = DataParams()
+    simulate: SimulateParams = SimulateParams()
+    select: SelectParams = SelectParams()
+    generate: GenerateParams = GenerateParams()
+    hybrid: HybridParams = HybridParams()
     # Each detector's own file checks its settings.
-    detectors: Annotated[dict[str, dict[str, Any]], Field(min_length=1)]
-    baseline: dict[str, Any]
-    victim: VictimParams
-    threshold: ThresholdParams
-    evaluate: EvaluateParams
-    gate: GateParams
-    controls: ControlParams
-    promote: PromoteParams
-    detect: DetectParams
-    network: NetworkParams
-    serve: ServeParams
-    drift: DriftParams
-    operations: OperationsParams
+    detectors: Annotated[dict[str, dict[str, Any]], Field(min_length=1)] = {
+        "forest": {"trees": 100, "rows_a_tree": 25000},
+        "ensemble": {"members": 5, "epochs": 20, "max_steps": 4000, "learning_rate": 0.003},
+        "transformer": {"epochs": 20, "max_steps": 700, "learning_rate": 0.003},
+        "boosted": {"trees": 300, "leaves": 100, "learning_rate": 0.06},
+    }
+    baseline: dict[str, Any] = {"trees": 100}
+    victim: VictimParams = VictimParams()
+    threshold: ThresholdParams = ThresholdParams()
+    evaluate: EvaluateParams = EvaluateParams()
+    gate: GateParams = GateParams()
+    controls: ControlParams = ControlParams()
+    promote: PromoteParams = PromoteParams()
+    detect: DetectParams = DetectParams()
+    network: NetworkParams = NetworkParams()
+    serve: ServeParams = ServeParams()
+    drift: DriftParams = DriftParams()
+    operations: OperationsParams = OperationsParams()
     dask: DaskParams = DaskParams()

@@ -9,7 +9,6 @@ from floodwall.errors import InputError
 
 if TYPE_CHECKING:
     from floodwall.params import Params
-    from floodwall.runtime.registry import Registry
 
 
 @dataclass(frozen=True)
@@ -31,12 +30,6 @@ class Workspace:
         from floodwall.settings import load
 
         return load(Params, self.root / "params.yaml")
-
-    @property
-    def registry(self) -> "Registry":
-        from floodwall.runtime.registry import Registry
-
-        return Registry(self.root / "registry")
 
     @property
     def build(self) -> Path:

@@ -1,8 +1,8 @@
 """The deployment study: before, during and after an attack."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -23,6 +23,21 @@ MAX_FLOOD_PACKETS = 1_500_000
 START = EPOCH * 1_000_000
 # Legitimate peers get addresses with this upper half, which tells their records from the attack's.
 PEERS = 0xFD00 << 48
+
+
+@dataclass(frozen=True)
+class Phase:
+    legitimate: int  # records
+    legitimate_dropped: float  # their share
+    attack: int
+    recall: float | None
+
+
+@dataclass(frozen=True)
+class ThreePhases:
+    phases: dict[str, Phase]
+    alarm_delay: float | None  # seconds
+    by_second: dict[str, list[int]]  # records of each kind
 
 
 def _peers(packets: Array) -> Array:
@@ -86,7 +101,7 @@ def _repeated(flood: Array, phase: int, share: float) -> Array:
 
 def three_phases(
     bundle: Bundle, ordinary: Sequence[Array], flood: Array, hold_seconds: float, victim: tuple[int, int] = (0, HOST)
-) -> dict[str, Any]:
+) -> ThreePhases:
     """Lay a flood over ordinary traffic that is readdressed to its victim, and count the records dropped."""
     if not len(flood := _readdress(flood, victim)):
         raise InputError("The flood has no packet to or from its victim. Check --victim.")
@@ -107,24 +122,17 @@ def three_phases(
         elif alarm is None and found["event"] == "start" and found["time"] * 1e6 >= START + PHASE:
             alarm = found["time"] - (START + PHASE) / 1e6
 
-    phases = {}
-    for name, ((kept, lost), (missed, caught)) in zip(
-        PHASES, counts.reshape(2, 2, 3, -1).sum(3).transpose(2, 0, 1).tolist(), strict=True
-    ):
-        phases[name] = {
-            "legitimate": kept + lost,
-            "legitimate_dropped": lost / max(kept + lost, 1),
-            "attack": missed + caught,
-            "recall": caught / (missed + caught) if missed + caught else None,
-        }
+    (forwarded, dropped), (missed, caught) = counts
     series = {
-        "legitimate": counts[0].sum(0),
-        "legitimate_dropped": counts[0, 1],
-        "attack": counts[1].sum(0),
-        "attack_forwarded": counts[1, 0],
+        "legitimate": forwarded + dropped,
+        "legitimate_dropped": dropped,
+        "attack": missed + caught,
+        "attack_forwarded": missed,
     }
-    return {
-        "phases": phases,
-        "alarm_delay": alarm,
-        "by_second": {name: values.tolist() for name, values in series.items()},
-    }
+    phases = {}
+    for name, within in zip(PHASES, np.split(np.arange(seconds), len(PHASES)), strict=True):
+        legitimate_records, attack_records = (int(series[kind][within].sum()) for kind in ("legitimate", "attack"))
+        recall = int(caught[within].sum()) / attack_records if attack_records else None
+        share_dropped = int(dropped[within].sum()) / max(legitimate_records, 1)
+        phases[name] = Phase(legitimate_records, share_dropped, attack_records, recall)
+    return ThreePhases(phases, alarm, {name: values.tolist() for name, values in series.items()})

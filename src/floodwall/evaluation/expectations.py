@@ -9,11 +9,10 @@ import polars as pl
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from floodwall.errors import InputError
+from floodwall.evaluation.findings import Finding, Validation
 from floodwall.files import read_json
 from floodwall.traffic.reader import columns_of
 from floodwall.traffic.schema import COLUMNS
-
-Finding = dict[str, Any]
 
 
 def _suite(path: Path, frame: pl.DataFrame) -> Any:
@@ -41,17 +40,11 @@ def _finding(result: Any) -> Finding:
         seen = f"{outcome['unexpected_count']:,} of {outcome['element_count']:,} rows break it"
     else:
         seen = f"found {outcome['observed_value']}" if "observed_value" in outcome else "it could not be evaluated"
-    return {
-        "column": column or "the table",
-        "rule": f"{config.type}({', '.join(f'{key}={value}' for key, value in arguments.items())})",
-        "why": config.description or "",
-        "seen": seen,
-        "fatal": config.severity.value == "critical",
-    }
+    rule = f"{config.type}({', '.join(f'{key}={value}' for key, value in arguments.items())})"
+    return Finding(column or "the table", rule, seen, config.description or "", config.severity.value == "critical")
 
 
-def check(frame: pl.DataFrame, suite_path: Path) -> dict[str, Any]:
-    """The number of rules checked, and a finding for each that failed."""
+def check(frame: pl.DataFrame, suite_path: Path) -> Validation:
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     definition = (
@@ -62,5 +55,5 @@ def check(frame: pl.DataFrame, suite_path: Path) -> dict[str, Any]:
     suite = _suite(suite_path, frame)
     with warnings.catch_warnings(action="ignore"):
         results = definition.get_batch({"dataframe": frame.to_pandas()}).validate(suite).results
-    failed = sorted((_finding(result) for result in results if not result.success), key=str)
-    return {"rows": frame.height, "rules": len(results), "failed": failed}
+    failed = sorted(_finding(result) for result in results if not result.success)
+    return Validation(frame.height, len(results), failed)

@@ -3,11 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from floodwall.evaluation.trial import Figures
-from floodwall.params import GATE_METRICS, GateParams
-
-EQUAL_STRAIN = 0.01
-MUCH_FASTER = 1.5  # beyond the noise in a timing, so that reruns pick the same model
+from floodwall.evaluation.figures import Figures
+from floodwall.params import GATE_METRICS, GateParams, Tolerance
 
 TITLES = {
     "recall": "Recall",
@@ -21,94 +18,104 @@ TITLES = {
     "floods_in_time": "Floods caught within 1 s",
     "false_incidents": "Incidents on busy benign traffic",
 }
+SCENARIO_METRICS = ("floods_in_time", "false_incidents")  # measured on simulated traffic, not on the test split
 
 
-def _is_ceiling(metric: str) -> bool:
+def is_ceiling(metric: str) -> bool:
     return metric.endswith(("fpr", "incidents"))
 
 
-def _error(metric: str, value: float) -> float:
+def error(metric: str, value: float) -> float:
     """Lower is better, for every metric."""
-    return value if _is_ceiling(metric) else 1 - value
+    return value if is_ceiling(metric) else 1 - value
 
 
 def shown(metric: str, value: float) -> str:
     if metric == "false_incidents":
-        return str(value)
+        return f"{value:.0f}"
     return f"{value:.2%}" if metric.endswith("fpr") else f"{value:.4f}"
 
 
 @dataclass(frozen=True)
 class Check:
+    """One gate, and what a model measured on it."""
+
     metric: str
-    title: str
     value: float
     limit: float
+    group: str | None = None  # a source or a family
+
+    def allows(self, value: float) -> bool:
+        return value <= self.limit if is_ceiling(self.metric) else value >= self.limit
 
     @property
     def passed(self) -> bool:
-        return self.value <= self.limit if _is_ceiling(self.metric) else self.value >= self.limit
+        return self.allows(self.value)
 
-    def row(self) -> dict[str, object]:
-        """For tables and messages."""
-        needs = f"{'at most' if _is_ceiling(self.metric) else 'at least'} {shown(self.metric, self.limit)}"
-        return {"gate": self.title, "measured": shown(self.metric, self.value), "needs": needs, "passed": self.passed}
+    @property
+    def simulated(self) -> bool:
+        return self.metric in SCENARIO_METRICS
+
+    @property
+    def title(self) -> str:
+        return f"{TITLES[self.metric]} {self.group}" if self.group else TITLES[self.metric]
+
+    @property
+    def measured(self) -> str:
+        return shown(self.metric, self.value)
+
+    @property
+    def needs(self) -> str:
+        return f"{'at most' if is_ceiling(self.metric) else 'at least'} {shown(self.metric, self.limit)}"
 
 
 def checks(figures: Figures, gate: GateParams) -> list[Check]:
     """The overall gates, then those for each source and family that has enough rows."""
-    found = [Check(metric, TITLES[metric], figures[metric], getattr(gate, metric)) for metric in GATE_METRICS]
+    found = [Check(metric, figures.value(metric), getattr(gate, metric)) for metric in GATE_METRICS]
     for metric in ("source_recall", "source_fpr", "family_recall"):
-        enough = gate.min_benign_rows if metric == "source_fpr" else gate.min_attack_rows
-        groups = figures[metric] if len(figures[metric]) > 1 else {}  # a lone group is the overall figure
-        found += [
-            Check(metric, f"{TITLES[metric]} {name}", rate["value"], getattr(gate, metric))
-            for name, rate in groups.items()
-            if rate["rows"] >= enough
-        ]
+        enough, groups = (
+            gate.min_benign_rows if metric == "source_fpr" else gate.min_attack_rows,
+            figures.by_group[metric],
+        )
+        if len(groups) > 1:  # a lone group is the overall figure
+            large = [name for name, rate in groups.items() if rate.rows >= enough]
+            found += [Check(metric, figures.value(metric, name), getattr(gate, metric), name) for name in large]
     return found
-
-
-def incident_checks(figures: Figures, gate: GateParams) -> list[Check]:
-    return [
-        Check(name, TITLES[name], figures[name], getattr(gate, name)) for name in ("floods_in_time", "false_incidents")
-    ]
 
 
 def failures(figures: Figures, gate: GateParams) -> list[Check]:
     return [check for check in checks(figures, gate) if not check.passed]
 
 
-def strain(figures: Figures, gate: GateParams) -> float:
+def allowance_used(figures: Figures, gate: GateParams) -> float:
     """How much of each recall gate's allowance a model uses, on average. The threshold evens out false positives."""
     metrics = [metric for metric in GATE_METRICS if metric != "fpr"]
-    return sum((1 - figures[metric]) / max(1 - getattr(gate, metric), 0.001) for metric in metrics) / len(metrics)
+    shares = [(1 - figures.value(metric)) / max(1 - getattr(gate, metric), 0.001) for metric in metrics]
+    return sum(shares) / len(shares)
 
 
-def pick_winner(validation: Mapping[str, Figures], speed: Mapping[str, float], gate: GateParams) -> str:
-    """Fewest failed gates, then least strain, unless a much faster model is as good. It never sees the test split."""
-    ranks = {name: (len(failures(figures, gate)), strain(figures, gate)) for name, figures in validation.items()}
-    failed, least = ranks[best := min(ranks, key=ranks.__getitem__)]
-    equals = [name for name, rank in ranks.items() if rank <= (failed, least + EQUAL_STRAIN)]
-    return max(
-        (name for name in equals if speed[name] >= MUCH_FASTER * speed[best]), key=speed.__getitem__, default=best
+def pick_winner(validation: Mapping[str, Figures], gate: GateParams) -> str:
+    """Fewest failed gates, then least allowance used, then first by name. It sees no test row and no timing."""
+    return min(
+        validation,
+        key=lambda name: (len(failures(validation[name], gate)), allowance_used(validation[name], gate), name),
     )
 
 
-def regressions(challenger: Figures, champion: Figures, tolerance: Mapping[str, float], gate: GateParams) -> list[str]:
+def regressions(challenger: Figures, champion: Figures, tolerance: Tolerance, gate: GateParams) -> list[str]:
     """Why the champion should stay, from figures on the same validation rows; empty if it should go."""
     worse_by = {
-        metric: _error(metric, challenger[metric]) - _error(metric, champion[metric]) for metric in GATE_METRICS
+        metric: error(metric, challenger.value(metric)) - error(metric, champion.value(metric))
+        for metric in GATE_METRICS
     }
     # A champion that now fails a gate may owe its recall to flagging too much, so it cannot hold out a clear cure.
-    cured = {check.metric for check in failures(champion, gate)} - {
-        check.metric for check in failures(challenger, gate)
-    }
-    if any(-worse_by[metric] > tolerance[metric] for metric in cured.intersection(GATE_METRICS)):
+    champion_fails = {check.metric for check in failures(champion, gate)}
+    cured = champion_fails - {check.metric for check in failures(challenger, gate)}
+    if any(-worse_by[metric] > getattr(tolerance, metric) for metric in cured.intersection(GATE_METRICS)):
         return []
     return [
-        f"{TITLES[metric]} is {shown(metric, challenger[metric])} "
-        f"against the champion's {shown(metric, champion[metric])}"
+        f"{TITLES[metric]} is {shown(metric, challenger.value(metric))} "
+        f"against the champion's {shown(metric, champion.value(metric))}"
         for metric in GATE_METRICS
-        if worse_by[metric] > tolerance[metric]
+        if worse_by[metric] > getattr(tolerance, metric)
     ]

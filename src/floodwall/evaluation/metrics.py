@@ -1,26 +1,35 @@
 """Rates, their uncertainty, and the threshold."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from floodwall.params import ThresholdParams
+from floodwall.runtime.manifest import CurvePoint
 from floodwall.traffic.dataset import Labelled
 from floodwall.traffic.schema import Array
 
 Z = 1.96
 
 
-def rate(hits: Array) -> dict[str, Any]:
-    """The share of true values, with its 95% Wilson interval."""
-    rows = len(hits)
-    if not rows:
-        return {"value": None, "low": 0.0, "high": 1.0, "rows": 0}
+@dataclass(frozen=True)
+class Rate:
+    """A share of rows, with its 95% Wilson interval."""
+
+    value: float | None  # None if there are no rows
+    low: float
+    high: float
+    rows: int
+
+
+def rate(hits: Array) -> Rate:
+    if not (rows := len(hits)):
+        return Rate(None, 0.0, 1.0, 0)
     share = float(hits.mean())
     centre = (share + Z**2 / (2 * rows)) / (1 + Z**2 / rows)
     half = Z * math.sqrt(share * (1 - share) / rows + Z**2 / (4 * rows**2)) / (1 + Z**2 / rows)
-    return {"value": share, "low": max(centre - half, 0.0), "high": min(centre + half, 1.0), "rows": rows}
+    return Rate(share, max(centre - half, 0.0), min(centre + half, 1.0), rows)
 
 
 def benign_rows_needed(target_fpr: float) -> int:
@@ -43,7 +52,7 @@ def set_threshold(scores: Array, validation: Labelled, params: ThresholdParams) 
     return pooled, "all sources"
 
 
-def curves(scores: Array, attack: Array) -> list[dict[str, float]]:
+def curves(scores: Array, attack: Array) -> list[CurvePoint]:
     """Recall and precision as the false-positive rate rises, densest where it is low."""
     benign, attacks = np.sort(scores[~attack])[::-1], scores[attack]
     ranks = np.unique(np.geomspace(1, len(benign), 60).astype(int)) - 1
@@ -51,5 +60,5 @@ def curves(scores: Array, attack: Array) -> list[dict[str, float]]:
     for threshold in np.unique(benign[ranks])[::-1]:
         caught, wrong = int((attacks > threshold).sum()), int((benign > threshold).sum())
         precision = caught / (caught + wrong) if caught else 1.0
-        points.append({"fpr": wrong / len(benign), "recall": caught / len(attacks), "precision": precision})
+        points.append(CurvePoint(wrong / len(benign), caught / len(attacks), precision))
     return points

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -13,10 +14,26 @@ from floodwall.runtime.model import CHUNK_ROWS, Model
 from floodwall.runtime.scorer import families
 from floodwall.traffic.dataset import Labelled, take
 from floodwall.traffic.labels import BENIGN
-from floodwall.traffic.schema import Array
+from floodwall.traffic.schema import Array, Columns
 
 GIVEAWAY = 0.97  # balanced accuracy from one feature alone, above which the report warns
 SAMPLE = 4000
+
+
+@dataclass(frozen=True)
+class Speed:
+    latency_p50_us: float  # of one record
+    latency_p99_us: float
+    rows_per_second: float
+
+
+@dataclass(frozen=True)
+class Reliance:
+    """On one feature, in balanced accuracy."""
+
+    feature: str
+    lost: float  # when it is shuffled
+    alone: float
 
 
 def _seconds(work: Callable[[], object], times: int) -> Array:
@@ -27,16 +44,13 @@ def _seconds(work: Callable[[], object], times: int) -> Array:
     return np.diff(marks)
 
 
-def speed(model: Model, rows: Labelled) -> dict[str, float]:
+def speed(model: Model, rows: Labelled) -> Speed:
     """On one core, from normalised columns to scores."""
     one, many = take(rows.columns, slice(1)), take(rows.columns, np.arange(CHUNK_ROWS) % len(rows))
     model.warm()
     latency = _seconds(lambda: model.score(one), 200)
-    return {
-        "latency_p50_us": float(np.median(latency) * 1e6),
-        "latency_p99_us": float(np.quantile(latency, 0.99) * 1e6),
-        "rows_per_second": CHUNK_ROWS / float(_seconds(lambda: model.score(many, parallel=False), 3).min()),
-    }
+    fastest = float(_seconds(lambda: model.score(many, parallel=False), 3).min())
+    return Speed(float(np.median(latency) * 1e6), float(np.quantile(latency, 0.99) * 1e6), CHUNK_ROWS / fastest)
 
 
 def resident_megabytes(graph: bytes, features: Sequence[str]) -> float:
@@ -63,21 +77,20 @@ def _alone(name: str, train: Labelled, held_out: Labelled) -> float:
     return _balanced_accuracy(table[cell(held_out.columns[name])], held_out.attack)
 
 
-def reliance(model: Model, threshold: float, train: Labelled, held_out: Labelled, seed: int) -> list[dict[str, object]]:
+def reliance(model: Model, threshold: float, train: Labelled, held_out: Labelled, seed: int) -> list[Reliance]:
     """For each feature, the balanced accuracy lost when it is shuffled, and what it reaches alone."""
     rng = np.random.default_rng(seed)
     rows = Labelled(held_out.frame.filter(pl.int_range(pl.len()).shuffle(seed).over("attack") < SAMPLE // 2))
-    whole = _balanced_accuracy(model.score(rows.columns) > threshold, rows.attack)
+
+    def accuracy(columns: Columns) -> float:
+        return _balanced_accuracy(model.score(columns) > threshold, rows.attack)
+
+    whole = accuracy(rows.columns)
     lost = {
-        name: whole
-        - _balanced_accuracy(
-            model.score(rows.columns | {name: rng.permutation(rows.columns[name])}) > threshold, rows.attack
-        )
-        for name in model.features
+        name: whole - accuracy(rows.columns | {name: rng.permutation(rows.columns[name])}) for name in model.features
     }
     return [
-        {"feature": name, "lost": lost[name], "alone": _alone(name, train, held_out)}
-        for name in sorted(lost, key=lambda name: -lost[name])
+        Reliance(name, lost[name], _alone(name, train, held_out)) for name in sorted(lost, key=lambda name: -lost[name])
     ]
 
 

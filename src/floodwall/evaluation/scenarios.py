@@ -1,13 +1,15 @@
 """Gating the victim model: whole scenarios that it never saw, through the bundle that would ship."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
+from floodwall.evaluation.gates import Check
 from floodwall.incidents.evidence import exchanged_data
 from floodwall.incidents.targets import Target
 from floodwall.incidents.watch import Watch
 from floodwall.incidents.windows import TICK
+from floodwall.params import GateParams
 from floodwall.progress import track
 from floodwall.runtime.bundle import Bundle
 from floodwall.runtime.model import Model
@@ -27,6 +29,30 @@ GATED_RATE = 1000  # flows a second, at least; slower floods are caught too, but
 RATE_LIMITS = {"packets": 20_000, "bits": 1e9, "flows": 1000}
 
 
+@dataclass(frozen=True)
+class Played:
+    """How one scenario went."""
+
+    name: str
+    flood: bool
+    incidents: int
+    delay: float | None  # from a flood's first packet to an incident on its victim
+    rate_limit: bool  # whether a plain rate limit would have fired
+
+    @property
+    def is_gated_flood(self) -> bool:
+        """Catching a flood of real connections rests on the record model's knowing it, so that is only reported."""
+        return self.flood and self.name != "HTTP flood"
+
+    @property
+    def in_time(self) -> bool:
+        return self.delay is not None and self.delay <= IN_TIME
+
+    @property
+    def is_false_alarm(self) -> bool:
+        return not self.flood and self.incidents > 0
+
+
 def rate_limit_alarm(packets: Array) -> bool:
     """Whether a plain limit on any one destination's rates would fire."""
 
@@ -43,7 +69,7 @@ def rate_limit_alarm(packets: Array) -> bool:
     return any(peaks[name] > limit for name, limit in RATE_LIMITS.items())
 
 
-def can_vouch(model: Model, threshold: float, seed: int) -> bool:
+def leaves_ordinary_connections_alone(model: Model, threshold: float, seed: int) -> bool:
     """Whether a record model leaves ordinary short connections and lookups alone, open and finished.
 
     Only its word tells a flood of real connections from a busy proxy. If it cannot be trusted, neither is flagged.
@@ -60,34 +86,29 @@ def can_vouch(model: Model, threshold: float, seed: int) -> bool:
     return bool((model.score(core) > threshold)[exchanged_data(core)].mean() <= MAX_FLAGGED)
 
 
-def play(bundle: Bundle, played: Scenario, hold_seconds: float) -> dict[str, Any]:
+def play(bundle: Bundle, played: Scenario, hold_seconds: float) -> Played:
     events = [event for event in Watch(bundle, hold_seconds).over(played.packets) if isinstance(event, dict)]
     starts = [event for event in events if event["event"] == "start"]
     host = Target(0, HOST, False)
     right = [event["time"] for event in starts if event["victim"] == str(host.prefix if played.spread else host)]
     flood = len(played.attack) > 0
-    return {
-        "name": played.name,
-        "flood": flood,
-        "incidents": len(starts),
-        "delay": right[0] - float(played.attack["time"].min()) / 1e6 if flood and right else None,
-        "rate_limit": rate_limit_alarm(played.packets),
-    }
+    delay = right[0] - float(played.attack["time"].min()) / 1e6 if flood and right else None
+    return Played(played.name, flood, len(starts), delay, rate_limit_alarm(played.packets))
 
 
-def try_scenarios(bundle: Bundle, each: int, hold_seconds: float, seed: int) -> dict[str, Any]:
+def try_scenarios(bundle: Bundle, each: int, hold_seconds: float, seed: int) -> list[Played]:
     rng, results = np.random.default_rng([seed, 1]), []
     for name in track([*ATTACKS, *BENIGN] * each, "Playing held-out scenarios", "scenario"):
         drawn = name in BENIGN or name == "hose"
         rate = None if drawn else GATED_RATE * rng.uniform(1, 3 if name == "HTTP flood" else 8)
         played = scenario(name, rng, rate)
         results.append(play(bundle, played.inbound() if rng.random() < 0.5 else played, hold_seconds))
-    # Catching a flood of real connections rests on the record model's knowing that flood, so it is only reported.
-    floods = [result for result in results if result["flood"] and result["name"] != "HTTP flood"]
-    return {
-        "floods_in_time": float(
-            np.mean([result["delay"] is not None and result["delay"] <= IN_TIME for result in floods])
-        ),
-        "false_incidents": sum(result["incidents"] > 0 for result in results if not result["flood"]),
-        "scenarios": results,
-    }
+    return results
+
+
+def scenario_checks(played: list[Played], gate: GateParams) -> list[Check]:
+    in_time = [one.in_time for one in played if one.is_gated_flood]
+    return [
+        Check("floods_in_time", float(np.mean(in_time)), gate.floods_in_time),
+        Check("false_incidents", sum(one.is_false_alarm for one in played), gate.false_incidents),
+    ]

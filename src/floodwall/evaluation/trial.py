@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import polars as pl
 
-from floodwall.evaluation.metrics import curves, rate
-from floodwall.evasion.search import Score, search, windows_of
+from floodwall.evaluation.figures import BudgetPoint, Confusion, Figures
+from floodwall.evaluation.metrics import Rate, curves, rate
+from floodwall.evasion.search import Outcome, Score, search, windows_of
 from floodwall.evasion.swaps import GATE_SIZES, swap
 from floodwall.params import EvaluateParams
 from floodwall.traffic.dataset import Labelled, size, take
 from floodwall.traffic.identities import out_of_bounds
 from floodwall.traffic.schema import Array, Columns
-
-Figures = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -29,59 +28,84 @@ class Trial:
     seed: int
 
     def run(self, score: Score, threshold: float) -> Figures:
-        real, attack = self.real, self.real.attack
-        scores = score(real.columns)
+        attack = self.real.attack
+        scores = score(self.real.columns)
         flagged = scores > threshold
         rates = {
             "recall": rate(flagged[attack]),
             "fpr": rate(flagged[~attack]),
             "precision": rate(attack[flagged]),
             "novel_recall": rate(flagged[attack & self.novel]),
-            **self._swaps(score, threshold),
         }
-        rates["adaptive_recall"], by_budget = self._adaptive(score, threshold)
-        caught, wrong = int(flagged[attack].sum()), int(flagged[~attack].sum())
-        missed = int(attack.sum()) - caught
-        return {
-            **{name: figure["value"] for name, figure in rates.items()},
-            "f1": 2 * caught / (2 * caught + wrong + missed),
-            "intervals": rates,
-            "confusion": {"tp": caught, "fn": missed, "fp": wrong, "tn": int((~attack).sum()) - wrong},
-            "family_recall": self._by("family", flagged, attack),
-            "source_recall": self._by("source", flagged, attack),
-            "source_fpr": self._by("source", flagged, ~attack),
-            "curve": curves(scores, attack),
-            "recall_by_budget": by_budget,
-        }
+        rates |= {name: rate(hits) for name, hits in self._flagged_when_swapped(score, threshold).items()}
+        for k in GATE_SIZES:
+            rates[f"adv{k}_recall"] = min(
+                rates[f"adv{k}_real"], rates[f"adv{k}_generated"], key=lambda one: one.value or 0
+            )
 
-    def _by(self, column: str, flagged: Array, among: Array) -> Figures:
+        _, outcome = self._attack(score, threshold)
+        rates["adaptive_recall"] = rate(np.isinf(outcome.queries))
+        budgets = np.unique(np.geomspace(1, self.params.adaptive_queries + 1, 16).round().astype(int) - 1)
+        return Figures(
+            rates,
+            by_group={
+                "family_recall": self._by("family", flagged, attack),
+                "source_recall": self._by("source", flagged, attack),
+                "source_fpr": self._by("source", flagged, ~attack),
+            },
+            confusion=Confusion(
+                caught=int((flagged & attack).sum()),
+                missed=int((~flagged & attack).sum()),
+                wrongly_flagged=int((flagged & ~attack).sum()),
+                left_alone=int((~flagged & ~attack).sum()),
+            ),
+            curve=curves(scores, attack),
+            recall_by_budget=[BudgetPoint(queries, outcome.recall_within(queries)) for queries in budgets.tolist()],
+        )
+
+    def errors(self, score: Score, threshold: float) -> pl.DataFrame:
+        """The records behind each metric's errors, as they were before any evasion. `metric` says whose."""
+        rows = self.real.frame.select("source", "family", *self.real.columns)
+        attacks, benign = rows.filter(self.real.attack), rows.filter(~self.real.attack)
+        generated = pl.DataFrame(self.generated).with_columns(source=pl.lit("the generator"), family=pl.lit("attack"))
+        swapped, (tried, outcome) = self._flagged_when_swapped(score, threshold), self._attack(score, threshold)
+        wrong = {
+            "recall": attacks.filter(score(self.real.attacks) <= threshold),
+            "fpr": benign.filter(score(self.real.benign) > threshold),
+            "adaptive_recall": attacks[tried].filter(np.isfinite(outcome.queries)),
+        }
+        for k in GATE_SIZES:
+            wrong[f"adv{k}_real"] = attacks.filter(~swapped[f"adv{k}_real"])
+            wrong[f"adv{k}_generated"] = generated.filter(~swapped[f"adv{k}_generated"])
+        return pl.concat(found.select(pl.lit(name).alias("metric"), *rows.columns) for name, found in wrong.items())
+
+    def _by(self, column: str, flagged: Array, among: Array) -> dict[str, Rate]:
         groups = self.real.frame[column]
-        return {
-            name: rate(flagged[among & (groups == name).to_numpy()]) for name in groups.filter(among).unique().sort()
-        }
+        names = groups.filter(among).unique().sort()
+        return {name: rate(flagged[among & (groups == name).to_numpy()]) for name in names}
 
-    def _swaps(self, score: Score, threshold: float) -> Figures:
+    def _flagged_when_swapped(self, score: Score, threshold: float) -> dict[str, Array]:
         rng, benign = np.random.default_rng(self.seed), self.real.benign
 
-        def flagged(rows: Columns, features: Sequence[str], one_donor: bool = False) -> Figures:
+        def flagged(rows: Columns, features: Sequence[str], one_donor: bool = False) -> Array:
             swapped = swap(rows, benign, features, rng, one_donor=one_donor)
             invalid = np.any([faulty for _, faulty in out_of_bounds(swapped)], axis=0)
-            return rate((score(swapped) > threshold) & ~invalid)
+            return (score(swapped) > threshold) & ~invalid
 
-        rates = {}
+        hits = {}
         for k in GATE_SIZES:
-            real = rates[f"adv{k}_real"] = flagged(self.real.attacks, self.ranking[:k])
-            generated = rates[f"adv{k}_generated"] = flagged(self.generated, self.ranking[:k])
-            rates[f"adv{k}_recall"] = min(real, generated, key=lambda figure: figure["value"])
+            hits[f"adv{k}_real"] = flagged(self.real.attacks, self.ranking[:k])
+            hits[f"adv{k}_generated"] = flagged(self.generated, self.ranking[:k])
         # Controls: a model that has only learnt "impossible row" fails the first and flags the second.
-        rates["adv9_one_donor"] = flagged(self.real.attacks, self.ranking[:9], one_donor=True)
-        rates["scrambled_benign_flagged"] = flagged(benign, self.ranking)
-        return rates
+        hits["adv9_one_donor"] = flagged(self.real.attacks, self.ranking[:9], one_donor=True)
+        hits["scrambled_benign_flagged"] = flagged(benign, self.ranking)
+        return hits
 
-    def _adaptive(self, score: Score, threshold: float) -> tuple[Figures, list[Figures]]:
-        rng, budget = np.random.default_rng(self.seed), self.params.adaptive_queries
-        attacks = take(self.real.attacks, rng.permutation(size(self.real.attacks))[: self.params.adaptive_rows])
-        outcome = search(score, threshold, attacks, windows_of(self.real.benign, rng), budget, rng)
-        budgets = np.unique(np.geomspace(1, budget + 1, 16).round().astype(int) - 1).tolist()
-        by_budget = [{"queries": queries, "recall": outcome.recall_within(queries)} for queries in budgets]
-        return rate(np.isinf(outcome.queries)), by_budget
+    def _attack(self, score: Score, threshold: float) -> tuple[Array, Outcome]:
+        """Which attack records the adaptive attacker starts from, and how it fares."""
+        rng = np.random.default_rng(self.seed)
+        tried = rng.permutation(size(self.real.attacks))[: self.params.adaptive_rows]
+        windows = windows_of(self.real.benign, rng)
+        return tried, search(
+            score, threshold, take(self.real.attacks, tried), windows, self.params.adaptive_queries, rng
+        )

@@ -1,16 +1,85 @@
 """The report of one drift check, and the list of all of them."""
 
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
-from floodwall.files import read_json, write_json, write_text
-from floodwall.monitoring.drift import Drift
+from filelock import FileLock
+
+from floodwall.evaluation.metrics import Rate
+from floodwall.files import read_as, write_json, write_text
+from floodwall.monitoring.drift import Drift, Shift, Status
 from floodwall.params import DriftParams
-from floodwall.reports.page import page
+from floodwall.reports import evidently_pages
+from floodwall.reports.page import moment, page
 from floodwall.reports.svg import cumulative
 from floodwall.runtime.bundle import Bundle
 from floodwall.traffic.schema import COLUMNS
+
+SHOWN_COLUMNS = 6
+
+_HEADLINES = {
+    "drifted": "Act: traffic has drifted",
+    "stable": "Nothing to do: traffic is stable",
+    "too_few_rows": "Too few records to tell",
+}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What was checked, and when it was logged or its files were last written."""
+
+    subject: str
+    oldest: datetime | None = None
+    newest: datetime | None = None
+    is_served: bool = False
+
+    def age(self, now: datetime) -> str:
+        if not self.oldest or not self.newest:
+            return ""
+        hours = max((now - self.newest).total_seconds(), 0) / 3600
+        ago = f"{hours * 60:.0f} min" if hours < 2 else f"{hours:.0f} hours" if hours < 48 else f"{hours / 24:.0f} days"
+        if self.is_served:
+            return (
+                f"The records were logged from {moment(self.oldest)} to {moment(self.newest)}, {ago} before this check."
+            )
+        return f"The data was last written at {moment(self.newest)}, {ago} before this check."
+
+
+@dataclass(frozen=True)
+class DriftReport:
+    """What `floodwall drift --json` prints. Checks of earlier releases lack the fields that have a default."""
+
+    status: Status
+    report: str  # the page's path
+    page: str  # and its name
+    model: str
+    subject: str
+    time: str
+    advice: str
+    findings: list[str]
+    rows: int
+    distinct: int
+    attack_share: float
+    broken_share: float
+    novel_share: float | None
+    labelled: dict[str, Rate]
+    shifts: list[Shift]
+    oldest: datetime | None = None
+    newest: datetime | None = None
+    age: str = ""
+    evidently: dict[str, str] = field(default_factory=dict)  # its pages, by kind
+
+    @property
+    def headline(self) -> str:
+        return _HEADLINES[self.status]
+
+    def as_markdown(self) -> str:
+        findings = "\n".join(f"- {finding}" for finding in self.findings)
+        about = f"{self.rows:,} rows against model {self.model}. {self.age}"
+        return "\n\n".join(
+            filter(None, [f"# {self.headline}", findings, self.advice, about, f"Report: `{self.report}`"])
+        )
 
 
 def _advice(drift: Drift, params: DriftParams) -> str:
@@ -24,28 +93,62 @@ def _advice(drift: Drift, params: DriftParams) -> str:
     )
 
 
-def publish(drift: Drift, bundle: Bundle, params: DriftParams, subject: str, folder: Path) -> dict[str, Any]:
-    """Write the page, its figures as JSON, and the index. Return the figures."""
-    now = datetime.now(UTC)
-    path, time = folder / f"{now:%Y%m%dT%H%M%S.%f}.html", f"{now:%Y-%m-%d %H:%M:%S} UTC"
-    shown = [COLUMNS[shift["column"]] for shift in drift.shifts if shift["column"] in COLUMNS][:6]
+def _page(report: DriftReport, drift: Drift, bundle: Bundle, params: DriftParams) -> str:
+    most_moved = [COLUMNS[shift.column] for shift in drift.shifts if shift.column in COLUMNS][:SHOWN_COLUMNS]
     distributions = [
         cumulative(
             column.title,
             column.unit,
             {"reference": drift.reference[column.name].to_numpy(), "now": drift.current[column.name].to_numpy()},
         )
-        for column in shown
+        for column in most_moved
     ]
-    shared = {"subject": subject, "time": time, "advice": _advice(drift, params)}
-    write_text(
-        path, page("drift.html", drift=drift, bundle=bundle, params=params, distributions=distributions, **shared)
+    return page(
+        "drift.html", report=report, enough=drift.enough, bundle=bundle, params=params, distributions=distributions
     )
 
-    measures = ("findings", "rows", "distinct", "attack_share", "broken_share", "novel_share", "labelled", "shifts")
-    figures = {"status": drift.status, "report": str(path), "page": path.name, "model": bundle.version, **shared}
-    figures |= {name: getattr(drift, name) for name in measures}
-    write_json(path.with_suffix(".json"), figures)
-    checks = [read_json(earlier) for earlier in sorted(folder.glob("[0-9]*.json"), reverse=True)]
-    write_text(folder / "index.html", page("drift_index.html", checks=checks))
-    return figures
+
+def _earlier(folder: Path) -> list[DriftReport]:
+    """Newest first."""
+    return [read_as(path, DriftReport) for path in sorted(folder.glob("[0-9]*.json"), reverse=True)]
+
+
+def publish(drift: Drift, bundle: Bundle, params: DriftParams, sample: Sample, folder: Path) -> DriftReport:
+    """Write the page, its figures as JSON, Evidently's reports and the index."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        now, checks = datetime.now(UTC), _earlier(folder)
+        # The same served records, checked again, renew their page and add none.
+        same = (bundle.version, sample.subject, sample.newest, drift.rows)
+        repeated = next((one for one in checks if (one.model, one.subject, one.newest, one.rows) == same), None)
+        if repeated and sample.is_served:
+            path, evidently = folder / repeated.page, repeated.evidently
+        else:
+            path = folder / f"{now:%Y%m%dT%H%M%S.%f}.html"
+            evidently = evidently_pages.keep(drift.snapshots, path.stem, bundle.version, folder)
+        report = DriftReport(
+            status=drift.status,
+            report=str(path),
+            page=path.name,
+            model=bundle.version,
+            subject=sample.subject,
+            time=moment(now),
+            advice=_advice(drift, params),
+            findings=drift.findings,
+            rows=drift.rows,
+            distinct=drift.distinct,
+            attack_share=drift.attack_share,
+            broken_share=drift.broken_share,
+            novel_share=drift.novel_share,
+            labelled=drift.labelled,
+            shifts=drift.shifts,
+            oldest=sample.oldest,
+            newest=sample.newest,
+            age=sample.age(now),
+            evidently=evidently,
+        )
+        write_text(path, _page(report, drift, bundle, params))
+        write_json(path.with_suffix(".json"), report)
+        checks = [report, *(one for one in checks if one.page != report.page)]
+        write_text(folder / "index.html", page("drift_index.html", checks=checks))
+    return report

@@ -1,6 +1,7 @@
 """The page frame and charts that every report shares. Pages fetch nothing."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -21,12 +22,16 @@ def _percent(value: float | None, digits: int = 2) -> str:
     return "n/a" if value is None else f"{value:.{digits}%}"
 
 
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S} UTC"
+
+
 def _amount(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
 
 
 _PAGES = Environment(loader=PackageLoader("floodwall.reports"), autoescape=True, undefined=StrictUndefined)
-_PAGES.filters.update(figure=_figure, percent=_percent, count="{:,.0f}".format, amount=_amount)
+_PAGES.filters.update(figure=_figure, percent=_percent, count="{:,.0f}".format, amount=_amount, moment=moment)
 
 
 def page(template: str, **values: Any) -> str:

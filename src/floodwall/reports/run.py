@@ -2,16 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
 
 from markupsafe import Markup
 
+from floodwall.evaluation.controls import Controls
+from floodwall.evaluation.figures import Evaluated
+from floodwall.evaluation.findings import Validation
 from floodwall.evaluation.gates import TITLES
-from floodwall.evaluation.probes import GIVEAWAY
+from floodwall.evaluation.probes import GIVEAWAY, Reliance, Speed
+from floodwall.evaluation.verdict import Verdict
+from floodwall.operations.study import Study
 from floodwall.reports.deployment import study_charts
-from floodwall.reports.page import bars, chart, line, page
+from floodwall.reports.page import Trace, bars, chart, line, page
 from floodwall.reports.svg import cumulative
+from floodwall.synthesis.fidelity import Fidelity
 from floodwall.traffic.schema import COLUMNS, Columns
+from floodwall.traffic.summary import DataSummary
 
 # Key, title, and whether it reads best as a percentage.
 _ROWS = (
@@ -31,14 +38,18 @@ _ROWS = (
 
 @dataclass(frozen=True)
 class Run:
-    verdict: dict[str, Any]
-    models: dict[str, Any]
-    timings: dict[str, Any]
-    data: dict[str, Any]
-    validated: dict[str, Any]
-    generator: dict[str, Any]
-    controls: dict[str, Any]
-    study: dict[str, Any]
+    written: datetime
+    source: str  # data.source
+    verdict: Verdict
+    models: dict[str, Evaluated]
+    speeds: dict[str, Speed]
+    data: DataSummary
+    validated: dict[str, Validation]
+    generator: Fidelity
+    controls: Controls
+    reliance: list[Reliance]
+    naming: dict[str, dict[str, int]] | None
+    study: Study
     features: Sequence[str]
     real: Columns
     generated: Columns
@@ -46,60 +57,46 @@ class Run:
 
 def _hardening(run: Run) -> Markup:
     metrics = ("recall", "adv5_recall", "adv9_recall", "adaptive_recall")
-    traces = [
-        bars(
-            f"{name}, at {test['fpr']:.2%} false positives",
-            [TITLES[metric].removesuffix(" recall") for metric in metrics],
-            [test[metric] for metric in metrics],
-            texttemplate="%{y:.3f}",
-        )
-        for name in (run.verdict["winner"], "baseline")
-        for test in [run.models[name]["test"]]
-    ]
+    titles, traces = [TITLES[metric].removesuffix(" recall") for metric in metrics], []
+    for name in (run.verdict.winner, "baseline"):
+        test = run.models[name].test
+        label = f"{name}, at {test.value('fpr'):.2%} false positives"
+        traces.append(bars(label, titles, [test.value(metric) for metric in metrics], texttemplate="%{y:.3f}"))
     return chart("With and without hardening", traces, y="recall", yaxis={"range": [0, 1.02]})
 
 
 def _curves(run: Run) -> list[Markup]:
-    def traces(key: str, x: str, y: str) -> list[dict[str, Any]]:
+    def traces(series: str, x: str, y: str) -> list[Trace]:
+        by_model = {name: getattr(model.test, series) for name, model in run.models.items()}
         return [
-            line(name, [point[x] for point in model["test"][key]], [point[y] for point in model["test"][key]])
-            for name, model in run.models.items()
+            line(name, [getattr(point, x) for point in points], [getattr(point, y) for point in points])
+            for name, points in by_model.items()
         ]
 
     logarithmic = {"type": "log", "dtick": 1, "tickformat": ".2~%"}
+    by_fpr, by_budget = traces("curve", "fpr", "recall"), traces("recall_by_budget", "queries", "recall")
     return [
-        chart(
-            "Recall against false positives",
-            traces("curve", "fpr", "recall"),
-            "false positives",
-            "recall",
-            xaxis=logarithmic,
-        ),
+        chart("Recall against false positives", by_fpr, "false positives", "recall", xaxis=logarithmic),
         chart("Precision against recall", traces("curve", "recall", "precision"), "recall", "precision"),
-        chart(
-            "Recall against the attacker's budget",
-            traces("recall_by_budget", "queries", "recall"),
-            "queries a record",
-            "recall",
-        ),
+        chart("Recall against the attacker's budget", by_budget, "queries a record", "recall"),
     ]
 
 
 def render(run: Run) -> str:
-    fidelity = run.generator["by_column"]
+    fidelity = run.generator.by_column
     distributions = [
         cumulative(
             f"{COLUMNS[name].title} ({fidelity[name]:.3f})",
             COLUMNS[name].unit,
             {"real": run.real[name], "generated": run.generated[name]},
         )
-        for name in sorted(run.features, key=fidelity.get)[:6]
+        for name in sorted(run.features, key=lambda name: fidelity[name])[:6]
     ]
     return page(
         "run.html",
         run=run,
         rows=_ROWS,
-        giveaways=[row for row in run.verdict["reliance"] if row["alone"] >= GIVEAWAY],
+        giveaways=[row for row in run.reliance if row.alone >= GIVEAWAY],
         hardening=_hardening(run),
         distributions=distributions,
         curves=_curves(run),

@@ -1,4 +1,4 @@
-"""The champion and its history: bundles in a BentoML model store, behind one pointer file."""
+"""The champion, its history and any candidates: bundles in a BentoML model store, behind one pointer file."""
 
 import shutil
 from collections.abc import Iterator
@@ -6,18 +6,39 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Literal
+
+import msgspec
 
 from floodwall.errors import CorruptBundleError, InputError
-from floodwall.files import read_json, sync, write_json
-from floodwall.runtime.bundle import FORMAT, REFERENCE, Bundle
+from floodwall.files import open_like_its_parent, read_json, sync, write_json
+from floodwall.runtime.bundle import MANIFEST, REFERENCE, Bundle
+from floodwall.workspace import Workspace
 
+FORMAT = 1
 NAME = "floodwall"
+
+
+class Change(msgspec.Struct, frozen=True):
+    time: str
+    event: Literal["promotion", "rollback"]
+    version: str
+    before: str | None = msgspec.field(name="from", default=None)
+
+
+class Pointer(msgspec.Struct):
+    format: int
+    line: list[str]  # the champions that a rollback can return to, oldest first, then the current one
+    history: list[Change]
 
 
 @dataclass(frozen=True)
 class Registry:
     home: Path  # a BENTOML_HOME
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> "Registry":
+        return cls(workspace.root / "registry")
 
     @property
     def pointer(self) -> Path:
@@ -26,87 +47,118 @@ class Registry:
     def folder(self, version: str) -> Path:
         return self.home / "models" / NAME / version
 
-    def state(self) -> dict[str, Any]:
-        """`line` is the champions that a rollback can return to, oldest first, then the current one."""
+    def state(self) -> Pointer:
         if not self.pointer.exists():
-            return {"format": FORMAT, "line": [], "history": []}
+            return Pointer(FORMAT, [], [])
         try:
-            state = read_json(self.pointer)
-            written, _, _ = int(state["format"]), list(state["line"]), list(state["history"])
-        except (ValueError, KeyError, TypeError) as error:
+            written = read_json(self.pointer)
+            if written["format"] > FORMAT:
+                raise InputError(
+                    f"{self.pointer} has format {written['format']}, and this Floodwall reads up to {FORMAT}. "
+                    "Upgrade it."
+                )
+            return msgspec.convert(written, Pointer)
+        except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
             raise InputError(f"{self.pointer} is corrupt. Restore it, or delete it and run `floodwall run`.") from error
-        if written > FORMAT:
-            raise InputError(
-                f"{self.pointer} has format {written}, and this Floodwall reads up to {FORMAT}. Upgrade it."
-            )
-        return state
 
     def current(self) -> str | None:
-        return next(reversed(self.state()["line"]), None)
+        return next(reversed(self.state().line), None)
+
+    def past_champions(self) -> list[str]:
+        """Oldest first, the current one included."""
+        return list(dict.fromkeys(change.version for change in self.state().history))
+
+    def candidates(self) -> list[str]:
+        """Stored, and never champion. Oldest first."""
+        manifests = sorted(self.folder("").glob(f"*/{MANIFEST}"), key=lambda path: path.stat().st_mtime)
+        known = {*self.past_champions(), *self.state().line}
+        return [path.parent.name for path in manifests if path.parent.name not in known]
 
     def champion(self) -> Bundle:
-        if (version := self.current()) is None:
-            raise InputError(f"There is no champion in {self.home} yet. Train one with `floodwall run` or `dvc repro`.")
-        return Bundle.open(self.folder(version))
+        if version := self.current():
+            return Bundle.open(self.folder(version))
+        if candidates := self.candidates():
+            raise InputError(f"There is no champion in {self.home} yet. Run `floodwall promote {candidates[-1]}`.")
+        raise InputError(f"There is no champion in {self.home} yet. Train one with `floodwall run` or `dvc repro`.")
 
-    def _whole(self, version: str) -> Bundle | None:
+    def open(self, version: str | None) -> Bundle:
+        """The model whose version begins so, or with None, the champion."""
+        if version is None:
+            return self.champion()
+        found = [known for known in (*self.past_champions(), *self.candidates()) if known.startswith(version)]
+        if len(found) != 1 or not version:
+            raise InputError(
+                f'{len(found) or "No"} models have a version like "{version}". `floodwall models` lists them.'
+            )
+        return Bundle.open(self.folder(found[0]))
+
+    def whole(self, version: str) -> Bundle | None:
         with suppress(CorruptBundleError):
             return Bundle.open(self.folder(version))
         return None
 
     def newest_whole(self) -> Bundle | None:
         """The champion, or if that is corrupt, the latest earlier one that is not."""
-        return next(filter(None, map(self._whole, reversed(self.state()["line"]))), None)
+        return next(filter(None, map(self.whole, reversed(self.state().line))), None)
 
-    def has_whole_champion(self) -> bool:
-        return bool((version := self.current()) and self._whole(version))
-
-    def was_rolled_back(self, version: str) -> bool:
-        return any(event.get("from") == version and event["event"] == "rollback" for event in self.state()["history"])
+    def was_rolled_back(self, bundle: Bundle) -> bool:
+        """By behaviour, since the same model has another version in another format."""
+        versions = [change.before for change in self.state().history if change.event == "rollback" and change.before]
+        stored = filter(None, map(self.whole, versions))
+        return bundle.version in versions or any(old.behaviour == bundle.behaviour for old in stored)
 
     @contextmanager
-    def _changing(self, event: str) -> Iterator[list[str]]:
+    def _locked(self) -> Iterator[None]:
         from filelock import FileLock
 
+        self.home.mkdir(exist_ok=True)
         with FileLock(self.home / "champion.lock"):
-            state = self.state()
-            before = next(reversed(state["line"]), None)
-            yield state["line"]
+            yield
+
+    @contextmanager
+    def _changing(self, event: Literal["promotion", "rollback"]) -> Iterator[list[str]]:
+        with self._locked():
+            state, before = self.state(), self.current()
+            yield state.line
             now = datetime.now(UTC).isoformat(timespec="seconds")
-            state["history"].append({"time": now, "event": event, "version": state["line"][-1], "from": before})
+            state.history.append(Change(now, event, state.line[-1], before))
             write_json(self.pointer, state)
 
-    def _store(self, bundle: Bundle, reference: Path) -> None:
+    def store(self, bundle: Bundle, reference: Path) -> None:
+        """Keep a bundle and its drift reference, without making it the champion."""
         import bentoml
         from bentoml._internal.models import ModelStore  # the only way to name a store other than the global one
 
-        # A killed run may have left half a folder, which nothing points to.
-        shutil.rmtree(self.folder(bundle.version), ignore_errors=True)
-        labels = {"detector": bundle.manifest["name"], "simulated": str(bundle.simulated).lower()}
-        with bentoml.models.create(
-            f"{NAME}:{bundle.version}",
-            labels=labels,
-            metadata=bundle.manifest["lineage"]["summary"],
-            _model_store=ModelStore(self.home / "models"),
-        ) as stored:
-            bundle.save(Path(stored.path))
-            shutil.copyfile(reference, Path(stored.path) / REFERENCE)
-        for path in self.folder(bundle.version).iterdir():
-            sync(path)  # before the pointer, so that a power cut cannot leave it dangling
+        folder = self.folder(bundle.version)
+        with self._locked():
+            if bundle.version in self.state().line and self.whole(bundle.version):
+                return  # a whole champion is never put at risk
+            shutil.rmtree(folder, ignore_errors=True)  # a killed run may have left half of it
+            with bentoml.models.create(
+                f"{NAME}:{bundle.version}",
+                labels={"detector": bundle.manifest.name, "simulated": str(bundle.simulated).lower()},
+                metadata=bundle.manifest.lineage.summary,
+                _model_store=ModelStore(self.home / "models"),
+            ) as model:
+                bundle.save(Path(model.path))
+                shutil.copyfile(reference, Path(model.path) / REFERENCE)
+            open_like_its_parent(folder)
+            for path in folder.iterdir():
+                sync(path)  # before the pointer, so that a power cut cannot leave it dangling
 
-    def promote(self, bundle: Bundle, reference: Path) -> None:
+    def promote(self, version: str) -> None:
+        """Make a stored bundle the champion."""
         with self._changing("promotion") as line:
-            if bundle.version not in line or not self._whole(bundle.version):  # a whole one is never put at risk
-                self._store(bundle, reference)
-            Bundle.open(self.folder(bundle.version))
-            if line[-1:] != [bundle.version]:
-                line.append(bundle.version)
+            Bundle.open(self.folder(version))
+            (self.folder(version) / REFERENCE).stat()
+            if line[-1:] != [version]:
+                line.append(version)
 
     def rollback(self) -> Bundle:
         """Make the previous champion current again, passing over any that is corrupt."""
         with self._changing("rollback") as line:
             while line[:-1]:
                 line.pop()
-                if bundle := self._whole(line[-1]):
+                if bundle := self.whole(line[-1]):
                     return bundle
             raise InputError("There is no whole earlier champion to go back to. `floodwall models` shows the history.")

@@ -25,6 +25,9 @@ class Judged:
     reason: pl.Series
     family: pl.Series | None  # if the champion names attacks
 
+    def __len__(self) -> int:
+        return len(self.codes)
+
     @classmethod
     def joined(cls, parts: Sequence["Judged"]) -> "Judged":
         if len(parts) == 1:
@@ -49,10 +52,10 @@ class Judged:
 
 
 def check_meter(bundle: Bundle, batch: Batch) -> None:
-    if batch.dialect.meter != bundle.manifest["meter"]:
+    if batch.dialect.meter != bundle.manifest.meter:
         raise InputError(
             f"{batch.name} was written by the {batch.dialect.meter.title()} meter, and the champion was trained on "
-            f"the {bundle.manifest['meter'].title()} meter's records. {WHY_METERS_DIFFER} Meter the capture again."
+            f"the {bundle.manifest.meter.title()} meter's records. {WHY_METERS_DIFFER} Meter the capture again."
         )
 
 
@@ -62,7 +65,7 @@ def families(bundle: Bundle, columns: Columns, scores: Array) -> pl.Series | Non
         return None
     flagged = np.flatnonzero(scores > bundle.threshold)
     places = bundle.family_model.output(take(columns, flagged)).astype(int)
-    named = pl.Series(bundle.manifest["families"]).gather(places)
+    named = pl.Series(bundle.manifest.families).gather(places)
     return pl.Series("family", dtype=pl.String).clear(len(scores)).scatter(flagged, named)
 
 

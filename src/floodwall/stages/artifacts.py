@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
-from floodwall.files import read_json, replacing, write_bytes, write_json
+from floodwall.files import T, read_as, replacing, write_bytes, write_json
 from floodwall.traffic.dataset import Labelled
 from floodwall.traffic.reader import columns_of
 from floodwall.traffic.schema import Columns
@@ -29,11 +28,15 @@ class Artifacts:
         with replacing(self.path(f"{name}.parquet")) as scratch:
             frame.rechunk().write_parquet(scratch)
 
-    def facts(self, name: str) -> Any:
-        return read_json(self.path(f"{name}.json"))
+    def read(self, name: str, kind: type[T]) -> T:
+        return read_as(self.path(f"{name}.json"), kind)
 
-    def write_facts(self, name: str, value: Any) -> None:
+    def write(self, name: str, value: object) -> None:
         write_json(self.path(f"{name}.json"), value)
+
+    def features(self) -> list[str]:
+        """Those selected, best first."""
+        return self.read("selected", dict[str, list[str]])["features"]
 
     def write_graph(self, name: str, graph: bytes) -> None:
         write_bytes(self.path(f"{name}.onnx"), graph)

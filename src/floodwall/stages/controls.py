@@ -1,15 +1,16 @@
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import polars as pl
 
 from floodwall.detectors.shared import contract
+from floodwall.evaluation.controls import Controls, CrossValidation, Hardening
 from floodwall.evaluation.metrics import set_threshold, threshold_for
 from floodwall.evaluation.resampling import cross_validate
-from floodwall.params import GATE_METRICS
+from floodwall.evaluation.verdict import Verdict
+from floodwall.params import Params
 from floodwall.progress import track
-from floodwall.recipe import SPARRING, fit_whole
+from floodwall.recipe import QUICK_MODEL, fit_whole
 from floodwall.stages.artifacts import Artifacts
 from floodwall.stages.evaluate import trial_on
 from floodwall.stages.hybrid import hybrid_for
@@ -21,36 +22,45 @@ QUICK_HYBRID = {"mining_rounds": 0, "max_base_rows": 10_000}
 QUICK_TRIAL = {"adaptive_rows": 200}
 
 
-def what_the_gan_adds(workspace: Workspace, winner: str) -> list[dict[str, Any]]:
+def _varied(params: Params, seed: int, with_gan: bool) -> Params:
+    hybrid, generate = params.hybrid, params.generate
+    if params.controls.quick:
+        hybrid = hybrid.model_copy(update=QUICK_HYBRID)
+    if not with_gan:
+        hybrid = hybrid.model_copy(update={"generated_share": 0})
+        generate = generate.model_copy(update={"half_synthetic": False})
+    return params.model_copy(update={"seed": seed, "hybrid": hybrid, "generate": generate})
+
+
+def what_the_gan_adds(workspace: Workspace, winner: str) -> list[Hardening]:
     """The same model and amounts, with real rows in the generated ones' place."""
-    params, artifacts, results = workspace.params, Artifacts(workspace), []
-    quick, validation, test = params.controls.quick, artifacts.split("validation"), trial_on(workspace, "test")
-    name, settings = ("boosted", SPARRING) if quick else (winner, params.detectors[winner])
-    test = replace(test, params=test.params.model_copy(update=QUICK_TRIAL if quick else {}))
-    for turn in track(range(2 * params.controls.gan_seeds), "Hardening with and without the GAN", "fit"):
-        seed, with_gan = params.seed + turn // 2, turn % 2 == 0
-        hybrid = params.hybrid.model_copy(
-            update=(QUICK_HYBRID if quick else {}) | ({} if with_gan else {"generated_share": 0})
+    params, artifacts = workspace.params, Artifacts(workspace)
+    validation, test = artifacts.split("validation"), trial_on(workspace, "test")
+    name, settings = winner, params.detectors[winner]
+    if params.controls.quick:
+        name, settings = "boosted", QUICK_MODEL
+        test = replace(test, params=test.params.model_copy(update=QUICK_TRIAL))
+
+    seeds, results = range(params.seed, params.seed + params.controls.gan_seeds), []
+    fits = [(seed, with_gan) for seed in seeds for with_gan in (True, False)]
+    for seed, with_gan in track(fits, "Hardening with and without the GAN", "fit"):
+        model = contract.train(
+            name, settings, hybrid_for(artifacts, _varied(params, seed, with_gan)), test.ranking, seed
         )
-        generate = params.generate.model_copy(update={} if with_gan else {"half_synthetic": False})
-        varied = params.model_copy(update={"seed": seed, "hybrid": hybrid, "generate": generate})
-        model = contract.train(name, settings, hybrid_for(artifacts, varied), test.ranking, seed)
-        figures = test.run(model.score, set_threshold(model.score(validation.columns), validation, params.threshold)[0])
-        shown = (*GATE_METRICS, "adv5_real", "adv9_real", "adv5_generated", "adv9_generated")
-        results.append({"gan": with_gan, "seed": seed, **{key: figures[key] for key in shown}})
+        threshold, _ = set_threshold(model.score(validation.columns), validation, params.threshold)
+        results.append(Hardening(with_gan, seed, test.run(model.score, threshold).numbers()))
     return results
 
 
-def _cross_validated(workspace: Workspace, winner: str) -> dict[str, Any]:
+def _cross_validated(workspace: Workspace, winner: str) -> CrossValidation:
     """Over the training and validation splits. Each fold selects, generates, hardens and sets its own threshold."""
     params, artifacts = workspace.params, Artifacts(workspace)
 
     def fit(rows: Labelled) -> Callable[[Columns], Array]:
         for_threshold = pl.col("key") % 4 == 0
         model = fit_whole(Labelled(rows.frame.filter(~for_threshold)), params, winner, params.detectors[winner])
-        threshold = threshold_for(
-            model.score(Labelled(rows.frame.filter(for_threshold)).benign), params.threshold.target_fpr
-        )
+        benign_scores = model.score(Labelled(rows.frame.filter(for_threshold)).benign)
+        threshold = threshold_for(benign_scores, params.threshold.target_fpr)
         return lambda columns: model.score(columns) > threshold
 
     rows = Labelled(pl.concat(artifacts.table(f"ingested/{split}") for split in ("train", "validation")))
@@ -60,8 +70,6 @@ def _cross_validated(workspace: Workspace, winner: str) -> dict[str, Any]:
 def run(workspace: Workspace) -> None:
     """Checks on the method, for the report. Nothing is picked or gated by them."""
     params, artifacts = workspace.params.controls, Artifacts(workspace)
-    winner = artifacts.facts("gated/verdict")["winner"]
+    winner = artifacts.read("gated/verdict", Verdict).winner
     folds = _cross_validated(workspace, winner) if params.folds else None
-    artifacts.write_facts(
-        "controls", {"quick": params.quick, "gan": what_the_gan_adds(workspace, winner), "cross_validation": folds}
-    )
+    artifacts.write("controls", Controls(params.quick, what_the_gan_adds(workspace, winner), folds))

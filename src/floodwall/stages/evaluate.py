@@ -1,9 +1,8 @@
 import polars as pl
 
+from floodwall.evaluation.figures import Evaluated
 from floodwall.evaluation.metrics import set_threshold
-from floodwall.evaluation.probes import speed
 from floodwall.evaluation.trial import Trial
-from floodwall.files import write_json
 from floodwall.progress import track
 from floodwall.runtime.model import Model
 from floodwall.stages.artifacts import BASELINE, Artifacts
@@ -12,31 +11,24 @@ from floodwall.workspace import Workspace
 
 def trial_on(workspace: Workspace, split: str) -> Trial:
     artifacts, params = Artifacts(workspace), workspace.params
-    features, real = artifacts.facts("selected")["features"], artifacts.split(split)
+    features, real = artifacts.features(), artifacts.split(split)
     seen = artifacts.table("ingested/train").select(features).unique().with_columns(seen=pl.lit(True))
     novel = real.frame.join(seen, on=features, how="left", maintain_order="left")["seen"].is_null().to_numpy()
     return Trial(real, artifacts.generated(split), features, novel, params.evaluate, params.seed)
 
 
 def exported(artifacts: Artifacts, name: str) -> Model:
-    return Model(artifacts.graph(f"models/{name}/model"), artifacts.facts("selected")["features"])
+    return Model(artifacts.graph(f"models/{name}/model"), artifacts.features())
 
 
 def run(workspace: Workspace) -> None:
     """Set each exported model's threshold on validation, then measure it on validation and on test."""
     params, artifacts = workspace.params, Artifacts(workspace)
     validation, test = trial_on(workspace, "validation"), trial_on(workspace, "test")
-    figures, timings = {}, {}
+    evaluated = {}
     for name in track([*params.detectors, BASELINE], "Evaluating", "model"):
-        model = exported(artifacts, name)
+        model = exported(artifacts, name).warm()
         threshold, basis = set_threshold(model.score(validation.real.columns), validation.real, params.threshold)
-        figures[name] = {
-            "threshold": threshold,
-            "threshold_set_on": basis,
-            "size_bytes": len(model.graph),
-            "validation": validation.run(model.score, threshold),
-            "test": test.run(model.score, threshold),
-        }
-        timings[name] = speed(model, validation.real)
-    artifacts.write_facts("evaluated", figures)
-    write_json(workspace.reports / "timings.json", timings)  # apart, since they differ from run to run
+        figures = (trial.run(model.score, threshold) for trial in (validation, test))
+        evaluated[name] = Evaluated(threshold, basis, len(model.graph), *figures)
+    artifacts.write("evaluated", evaluated)

@@ -1,62 +1,88 @@
-from floodwall.evaluation.gates import checks, incident_checks, pick_winner
-from floodwall.evaluation.probes import naming_matrix, reliance
-from floodwall.evaluation.scenarios import can_vouch, try_scenarios
-from floodwall.files import read_json
+from dataclasses import replace
+
+import polars as pl
+
+from floodwall.evaluation import advice
+from floodwall.evaluation.figures import Evaluated, Figures
+from floodwall.evaluation.gates import Check, checks, pick_winner
+from floodwall.evaluation.metrics import set_threshold
+from floodwall.evaluation.scenarios import leaves_ordinary_connections_alone, scenario_checks, try_scenarios
+from floodwall.evaluation.verdict import Verdict
 from floodwall.monitoring.reference import reference_sample
 from floodwall.runtime.bundle import FAMILY_MODEL, RECORD_MODEL, VICTIM_MODEL, Bundle
+from floodwall.runtime.manifest import Lineage, Manifest, TrainingData, VictimModel
+from floodwall.runtime.output import write_frames
 from floodwall.stages.artifacts import BASELINE, Artifacts
-from floodwall.stages.evaluate import exported
+from floodwall.stages.evaluate import exported, trial_on
+from floodwall.traffic.summary import DataSummary
 from floodwall.workspace import Workspace
+
+
+def _bundle(workspace: Workspace, winner: str, evaluated: Evaluated) -> Bundle:
+    artifacts = Artifacts(workspace)
+    data, model = artifacts.read("ingested/summary", DataSummary), exported(artifacts, winner)
+    notes = artifacts.read(f"models/{winner}/notes", dict)
+    trusted = data.meter == "java" and leaves_ordinary_connections_alone(
+        model, evaluated.threshold, workspace.params.seed
+    )
+    manifest = Manifest(
+        name=winner,
+        features=list(model.features),
+        threshold=evaluated.threshold,
+        meter=data.meter,
+        data=TrainingData(data.simulated, data.hash, data.distinct, data.groups),
+        victim=replace(artifacts.read("victim/notes", VictimModel), uses_record_model=trusted),
+        operating_curve=evaluated.test.curve,
+        training=notes,
+        lineage=Lineage(evaluated.test.numbers(), data.hash),
+        families=notes["families"],
+    )
+    graphs = {RECORD_MODEL: model.graph, VICTIM_MODEL: artifacts.graph("victim/model")}
+    if manifest.families:
+        graphs[FAMILY_MODEL] = artifacts.graph(f"models/{winner}/family")
+    return Bundle(manifest, graphs)
+
+
+def _by_target(workspace: Workspace, bundle: Bundle) -> dict[float, Figures]:
+    """The validation figures that other values of threshold.target_fpr would give."""
+    settings, trial, figures = workspace.params.threshold, trial_on(workspace, "validation"), {}
+    scores = bundle.model.score(trial.real.columns)
+    for target in (min(settings.target_fpr * factor, 0.99) for factor in advice.TARGET_FACTORS):
+        threshold, _ = set_threshold(scores, trial.real, settings.model_copy(update={"target_fpr": target}))
+        figures[target] = trial.run(bundle.model.score, threshold)
+    return figures
+
+
+def _explain(workspace: Workspace, bundle: Bundle, failed: list[Check], test: Figures) -> list[advice.Advice]:
+    """Also write out the rows that each gate failed on."""
+    if not failed:
+        return []
+    errors = trial_on(workspace, "test").errors(bundle.model.score, bundle.threshold)
+    rows = (
+        advice.rows_behind(check, test, errors).select(pl.lit(check.title).alias("gate"), pl.all()) for check in failed
+    )
+    write_frames(rows, workspace.build / "gated" / "failed_rows.csv", [])
+    by_target = _by_target(workspace, bundle)
+    return [advice.on_records(check, test, errors, by_target, workspace.params) for check in failed]
 
 
 def run(workspace: Workspace) -> None:
     """Pick the winner on validation, let the test split pass or fail it, and bundle it.
 
-    This stage succeeds either way, so that the report is written; promotion fails the run.
+    This stage succeeds either way, so that the metrics and the report are written. The last stage fails the run.
     """
     params, artifacts = workspace.params, Artifacts(workspace)
-    evaluated, data = artifacts.facts("evaluated"), artifacts.facts("ingested/summary")
-    candidates = {name: figures["validation"] for name, figures in evaluated.items() if name != BASELINE}
-    speeds = {name: timed["rows_per_second"] for name, timed in read_json(workspace.reports / "timings.json").items()}
-    winner = pick_winner(candidates, speeds, params.gate)
-    tables = {
-        name: [check.row() for check in checks(figures["test"], params.gate)] for name, figures in evaluated.items()
-    }
-
-    model, threshold, validation = (
-        exported(artifacts, winner),
-        evaluated[winner]["threshold"],
-        artifacts.split("validation"),
-    )
-    manifest = {
-        "name": winner,
-        "features": model.features,
-        "threshold": threshold,
-        "meter": data["meter"],
-        "data": {key: data[key] for key in ("simulated", "hash", "distinct", "groups")},
-        "victim": artifacts.facts("victim/notes")
-        | {"uses_record_model": data["meter"] == "java" and can_vouch(model, threshold, params.seed)},
-        "operating_curve": evaluated[winner]["test"]["curve"],
-        "training": artifacts.facts(f"models/{winner}/notes"),
-    }
-    graphs = {RECORD_MODEL: model.graph, VICTIM_MODEL: artifacts.graph("victim/model")}
-    if families := manifest["training"]["families"]:
-        manifest["families"], graphs[FAMILY_MODEL] = (
-            families,
-            artifacts.graph(f"models/{winner}/family"),
-        )
-    bundle = Bundle.of(manifest, graphs)
-    incidents = try_scenarios(bundle, params.gate.scenarios, params.detect.hold_seconds, params.seed)
-    tables[winner] += [check.row() for check in incident_checks(incidents, params.gate)]
+    evaluated = artifacts.read("evaluated", dict[str, Evaluated])
+    winner = pick_winner({name: one.validation for name, one in evaluated.items() if name != BASELINE}, params.gate)
+    bundle = _bundle(workspace, winner, evaluated[winner])
     bundle.save(artifacts.path("gated/bundle"))
-    artifacts.write_table("gated/reference", reference_sample(validation, model))
-    verdict = {
-        "winner": winner,
-        "version": bundle.version,
-        "passed": all(row["passed"] for row in tables[winner]),
-        "checks": tables,
-        "incidents": incidents | {"uses_record_model": manifest["victim"]["uses_record_model"]},
-        "naming": naming_matrix(bundle, artifacts.split("test")),
-        "reliance": reliance(model, threshold, artifacts.split("train"), validation, params.seed),
-    }
-    artifacts.write_facts("gated/verdict", verdict)
+    artifacts.write_table("gated/reference", reference_sample(artifacts.split("validation"), bundle.model))
+
+    tables = {name: checks(one.test, params.gate) for name, one in evaluated.items()}
+    told = _explain(workspace, bundle, [check for check in tables[winner] if not check.passed], evaluated[winner].test)
+    played = try_scenarios(bundle, params.gate.scenarios, params.detect.hold_seconds, params.seed)
+    on_scenarios = scenario_checks(played, params.gate)
+    tables[winner] += on_scenarios
+    told += [advice.on_scenarios(check, played) for check in on_scenarios if not check.passed]
+    uses_record_model = bundle.manifest.victim.uses_record_model
+    artifacts.write("gated/verdict", Verdict(winner, bundle.version, tables, played, uses_record_model, told))

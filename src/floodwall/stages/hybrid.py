@@ -8,7 +8,7 @@ from floodwall.workspace import Workspace
 
 def hybrid_for(artifacts: Artifacts, params: Params) -> pl.DataFrame:
     benign = artifacts.generated("benign") if params.generate.half_synthetic else None
-    features = artifacts.facts("selected")["features"]
+    features = artifacts.features()
     return hybrid_set(artifacts.split("train"), artifacts.generated("train"), benign, features, params)
 
 

@@ -1,7 +1,5 @@
 import hashlib
 import shutil
-from collections import Counter
-from typing import Any
 
 import polars as pl
 
@@ -11,16 +9,17 @@ from floodwall.params import DataParams
 from floodwall.progress import say
 from floodwall.stages.artifacts import Artifacts
 from floodwall.traffic import dataset
-from floodwall.traffic.dialects import SIMULATED, WHY_METERS_DIFFER
+from floodwall.traffic.dialects import SIMULATED, WHY_METERS_DIFFER, Meter
 from floodwall.traffic.intake import Tally
 from floodwall.traffic.labels import OTHER, UNLABELLED, family_of
 from floodwall.traffic.merging import merge
 from floodwall.traffic.rules import rules_for
 from floodwall.traffic.sources import DataFile, check_patterns, find_files
+from floodwall.traffic.summary import DataSummary, FileSummary, Group, LeftOut
 from floodwall.workspace import Workspace
 
 
-def _one_meter(tallies: dict[DataFile, Tally]) -> str:
+def _one_meter(tallies: dict[DataFile, Tally]) -> Meter:
     meters = {dialect.meter: file for file, tally in tallies.items() for dialect in tally.dialects}
     if len(meters) > 1:
         raise InputError(
@@ -30,20 +29,14 @@ def _one_meter(tallies: dict[DataFile, Tally]) -> str:
     return next(iter(meters))
 
 
-def _describe(file: DataFile, tally: Tally, params: DataParams) -> dict[str, Any]:
-    aside = {
+def _describe(file: DataFile, tally: Tally, params: DataParams) -> FileSummary:
+    set_aside = {
         label or UNLABELLED: rows
         for label, rows in tally.labels.items()
         if family_of(label, params.labels) in (OTHER, UNLABELLED)
     }
-    return {
-        "name": str(file.name),
-        "source": file.source,
-        "dialect": tally.dialect,
-        "rows": tally.labels.total() + tally.rejected.total(),
-        "rejected": dict(tally.rejected),
-        "set_aside": aside,
-    }
+    rows = tally.labels.total() + tally.rejected.total()
+    return FileSummary(str(file.name), file.source, tally.dialect, rows, dict(tally.rejected), set_aside)
 
 
 def run(workspace: Workspace) -> None:
@@ -64,28 +57,24 @@ def run(workspace: Workspace) -> None:
     for name, rows in splits.items():
         artifacts.write_table(f"ingested/{name}", rows)
     artifacts.write_table("windows", intake.windows)
-    described = [_describe(file, tally, params) for file, tally in tallies.items()]
     groups = merged.records.group_by("source", "family").agg(distinct=pl.len(), rows=pl.col("count").sum())
-    summary = {
-        "meter": meter,
-        "simulated": any(SIMULATED in tally.dialects for tally in tallies.values()),
-        "hash": hashlib.sha256(merged.records.select("key", "source", "family").write_csv().encode()).hexdigest(),
-        "rows": sum(file["rows"] for file in described),
-        "distinct": merged.records.height,
-        "rejected": sum((Counter(file["rejected"]) for file in described), Counter()),
-        "set_aside": sum((Counter(file["set_aside"]) for file in described), Counter()),
-        "tied": merged.tied,
-        "outvoted": merged.outvoted,
-        "left_out": merged.left_out.to_dicts(),
-        "splits": {name: rows.height for name, rows in splits.items()},
-        "groups": groups.sort("source", "family").to_dicts(),
-        "files": described,
-        "passed_over": passed_over,
-    }
-    artifacts.write_facts("ingested/summary", summary)
+    summary = DataSummary(
+        meter=meter,
+        simulated=any(SIMULATED in tally.dialects for tally in tallies.values()),
+        hash=hashlib.sha256(merged.records.select("key", "source", "family").write_csv().encode()).hexdigest(),
+        distinct=merged.records.height,
+        tied=merged.tied,
+        outvoted=merged.outvoted,
+        left_out=[LeftOut(*row) for row in merged.left_out.rows()],
+        splits={name: rows.height for name, rows in splits.items()},
+        groups=[Group(*row) for row in groups.sort("source", "family").rows()],
+        files=[_describe(file, tally, params) for file, tally in tallies.items()],
+        passed_over=passed_over,
+    )
+    artifacts.write("ingested/summary", summary)
     say(
-        f"{summary['rows']:,} rows gave {merged.records.height:,} distinct records. Set aside: "
-        f"{sum(tally.rejected.total() for tally in tallies.values()):,} broken, "
-        f"{sum(sum(file['set_aside'].values()) for file in described):,} of other or no label, {merged.tied:,} tied, "
-        f"{merged.left_out['rows'].sum():,} beyond data.max_family_rows, and {len(passed_over)} files of other kinds."
+        f"{summary.rows:,} rows gave {summary.distinct:,} distinct records. Set aside: "
+        f"{summary.rejected.total():,} broken, {summary.set_aside.total():,} of other or no label, "
+        f"{merged.tied:,} tied, {sum(group.rows for group in summary.left_out):,} beyond data.max_family_rows, "
+        f"and {len(passed_over)} files of other kinds."
     )

@@ -1,8 +1,12 @@
 from floodwall.operations.packaging import build_bento
+from floodwall.runtime.registry import Registry
 from floodwall.stages.artifacts import Artifacts
+from floodwall.stages.decision import in_experiment
 from floodwall.workspace import Workspace
 
 
 def run(workspace: Workspace) -> None:
-    """Build the champion's Bento."""
-    Artifacts(workspace).write_facts("package", build_bento(workspace))
+    """Build the champion's Bento. It goes into the registry, so an experiment builds none."""
+    registry = Registry.of(workspace)
+    wanted = not in_experiment() and registry.whole(registry.current() or "")
+    Artifacts(workspace).write("package", build_bento(workspace) if wanted else None)

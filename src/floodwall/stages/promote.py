@@ -1,16 +1,20 @@
 import subprocess
+from dataclasses import replace
 from importlib.metadata import version
-from typing import Any
 
-from floodwall.errors import GateError
+from floodwall.evaluation.figures import Evaluated, Figures
 from floodwall.evaluation.gates import regressions
-from floodwall.evaluation.trial import Figures
+from floodwall.evaluation.verdict import Verdict
 from floodwall.files import write_json
 from floodwall.params import GATE_METRICS
 from floodwall.progress import say
 from floodwall.runtime.bundle import Bundle
+from floodwall.runtime.registry import Registry
 from floodwall.stages.artifacts import BASELINE, Artifacts
+from floodwall.stages.decision import Decision, decision_path, in_experiment
 from floodwall.stages.evaluate import trial_on
+from floodwall.synthesis.fidelity import Fidelity
+from floodwall.traffic.summary import DataSummary
 from floodwall.workspace import Workspace
 
 
@@ -21,96 +25,106 @@ def _commit(workspace: Workspace) -> str | None:
     return subprocess.run(described, cwd=workspace.root, capture_output=True, text=True).stdout.strip() or None
 
 
-def _with_lineage(bundle: Bundle, workspace: Workspace, test: Figures) -> Bundle:
-    commit, data_hash = _commit(workspace), bundle.manifest["data"]["hash"]
-    lineage = {
-        "data_hash": data_hash,
-        "commit": commit,
-        "floodwall": version("floodwall"),
-        "params": workspace.params.model_dump(mode="json", exclude={"serve", "drift", "operations", "dask"}),
-        "metrics": _numbers(test),
-        "summary": {"data_hash": data_hash, "commit": commit or "none", **{key: test[key] for key in GATE_METRICS}},
-    }
-    return Bundle(bundle.manifest | {"lineage": lineage}, bundle.graphs)
-
-
-def _numbers(figures: Figures) -> dict[str, float | None]:
-    return {name: value for name, value in figures.items() if not isinstance(value, dict | list)}
+def _store(workspace: Workspace, bundle: Bundle) -> None:
+    """With what only this moment knows, and so cannot be in a stage's cached output."""
+    commit, lineage = _commit(workspace), bundle.manifest.lineage
+    gate_metrics = {metric: lineage.metrics[metric] for metric in GATE_METRICS}
+    lineage = replace(
+        lineage,
+        commit=commit,
+        floodwall=version("floodwall"),
+        params=workspace.params.model_dump(mode="json", exclude={"serve", "drift", "operations", "dask"}),
+        summary={"data_hash": lineage.data_hash, "commit": commit or "none", **gate_metrics},
+    )
+    Registry.of(workspace).store(bundle.changed(lineage=lineage), workspace.build / "gated" / "reference.parquet")
 
 
 def _measure(champion: Bundle, workspace: Workspace, split: str) -> Figures | None:
     """The champion on this run's rows, if it can read them."""
-    trial, meter = trial_on(workspace, split), Artifacts(workspace).facts("ingested/summary")["meter"]
-    if meter != champion.manifest["meter"] or not set(champion.extra) <= set(trial.real.columns):
+    trial, data = trial_on(workspace, split), Artifacts(workspace).read("ingested/summary", DataSummary)
+    if data.meter != champion.manifest.meter or not set(champion.extra) <= set(trial.real.columns):
         return None
     return trial.run(champion.model.score, champion.threshold)
 
 
-def _why_not(challenger: Bundle, validation: Figures, champion: Bundle | None, workspace: Workspace) -> list[str]:
-    params = workspace.params
-    if champion is None or (challenger.version == workspace.registry.current() != champion.version):
-        return []  # there is no champion, or this is a whole copy of a corrupt one
-    if challenger.version == champion.version:
+def _objections(workspace: Workspace, winner: Bundle, validation: Figures) -> list[str]:
+    """Why the winner should not replace the champion."""
+    params, registry = workspace.params, Registry.of(workspace)
+    if (champion := registry.newest_whole()) is None:
+        return []
+    if winner.behaviour == champion.behaviour:
         return ["it is the same model"]
-    if workspace.registry.was_rolled_back(challenger.version):
+    if registry.was_rolled_back(winner):
         return ["it was rolled back before"]
-    if challenger.simulated != champion.simulated:
-        return ["it was trained on simulated data, and the champion was not"] if challenger.simulated else []
+    if winner.simulated != champion.simulated:
+        return ["it was trained on simulated data, and the champion was not"] if winner.simulated else []
     defending = _measure(champion, workspace, "validation")
     return regressions(validation, defending, params.promote.tolerance, params.gate) if defending else []
 
 
-def _write_metrics(workspace: Workspace, champion: Bundle | None) -> None:
-    """The model that is champion now, and every candidate, on this run's test split."""
-    artifacts = Artifacts(workspace)
-    evaluated, verdict = artifacts.facts("evaluated"), artifacts.facts("gated/verdict")
-    serving: dict[str, Any] | None = None
+def _decide(workspace: Workspace, verdict: Verdict, winner: Bundle, validation: Figures) -> str:
+    """Act on the registry, and say what was done."""
+    registry = Registry.of(workspace)
+    if not verdict.passed:
+        return "fails its gates and is not promoted"
+    if in_experiment():
+        return "passes its gates. This is an experiment, so the registry is untouched"
+    if winner.version == registry.current() and not registry.whole(winner.version):
+        _store(workspace, winner)
+        return "passes its gates, and its corrupt copy in the registry is replaced"
+    objections = _objections(workspace, winner, validation)
+    if workspace.params.promote.automatic and not objections:
+        _store(workspace, winner)
+        registry.promote(winner.version)
+        return "passes its gates and is the new champion"
+    if workspace.params.promote.automatic or winner.version in registry.past_champions():
+        return f"passes its gates and is not promoted: {'; '.join(objections) or 'it has been the champion before'}"
+    _store(workspace, winner)
+    doubts = f", though {'; '.join(objections)}" if objections else ""
+    return f"passes its gates and is kept as a candidate{doubts}. `floodwall promote {winner.version}` ships it"
+
+
+def _described(bundle: Bundle, test: Figures | None) -> dict[str, object]:
+    about = {"name": bundle.manifest.name, "version": bundle.version, "simulated": bundle.simulated}
+    return {**about, "threshold": bundle.threshold, **(test.numbers() if test else {})}
+
+
+def _write_metrics(workspace: Workspace, verdict: Verdict, winner: Bundle, evaluated: dict[str, Evaluated]) -> None:
+    """The winner, the model that is champion now, and every detector, on this run's test split."""
+    champion, test = Registry.of(workspace).newest_whole(), evaluated[verdict.winner].test
+    serving = None
     if champion:
-        won = champion.version == verdict["version"]
-        test = evaluated[verdict["winner"]]["test"] if won else _measure(champion, workspace, "test") or {}
-        serving = {
-            "name": champion.manifest["name"],
-            "version": champion.version,
-            "simulated": champion.simulated,
-            "threshold": champion.threshold,
-            **_numbers(test),
-        }
-    generator = artifacts.facts("generated/summary")
+        serving = _described(
+            champion, test if champion.version == winner.version else _measure(champion, workspace, "test")
+        )
+    gate_figures = {
+        name: {metric: one.test.value(metric) for metric in GATE_METRICS} for name, one in evaluated.items()
+    }
+    generator = Artifacts(workspace).read("generated/summary", Fidelity)
     metrics = {
+        "winner": {"passed": verdict.passed, **_described(winner, test)},
         "champion": serving,
-        "winner": {"name": verdict["winner"], "passed": verdict["passed"]},
-        "incidents": _numbers(verdict["incidents"]),
-        "generator": _numbers(generator),
-        "candidates": {
-            name: {key: figures["test"][key] for key in GATE_METRICS}
-            for name, figures in evaluated.items()
-            if name != BASELINE
+        "incidents": {check.metric: check.value for check in verdict.checks[verdict.winner] if check.simulated}
+        | {"uses_record_model": verdict.uses_record_model},
+        "generator": {
+            "fidelity": generator.fidelity,
+            "correlation_error": generator.correlation_error,
+            "possible_share": generator.possible_share,
         },
-        BASELINE: {key: evaluated[BASELINE]["test"][key] for key in GATE_METRICS},
+        BASELINE: gate_figures.pop(BASELINE),
+        "candidates": gate_figures,
     }
     write_json(workspace.reports / "metrics.json", metrics)
 
 
 def run(workspace: Workspace) -> None:
-    """Make the winner the champion, if it passed its gates and is no worse than the champion."""
-    artifacts, registry = Artifacts(workspace), workspace.registry
-    champion = registry.newest_whole()
-    verdict, challenger = artifacts.facts("gated/verdict"), Bundle.open(artifacts.path("gated/bundle"))
-    name = verdict["winner"]
-    if not verdict["passed"]:
-        _write_metrics(workspace, champion)
-        failed = [row for row in verdict["checks"][name] if not row["passed"]]
-        reasons = "; ".join(f"{row['gate']} is {row['measured']} and must be {row['needs']}" for row in failed)
-        raise GateError(
-            f"The best model, {name}, fails its gates: {reasons}. Nothing was promoted. See reports/index.html."
-        )
-
-    figures = artifacts.facts("evaluated")[name]
-    if not (objections := _why_not(challenger, figures["validation"], champion, workspace)):
-        champion = _with_lineage(challenger, workspace, figures["test"])
-        registry.promote(champion, artifacts.path("gated/reference.parquet"))
-    _write_metrics(workspace, champion)
-    outcome = f"is not promoted: {'; '.join(objections)}" if objections else "is the new champion"
-    decision = f"{name} {challenger.version} passes its gates and {outcome}."
-    write_json(registry.home / "decision.json", {"champion": registry.current(), "decision": decision})
-    say(decision)
+    """Make the winner the champion or a candidate, if it has earned that, and write the metrics either way."""
+    artifacts, registry = Artifacts(workspace), Registry.of(workspace)
+    verdict, evaluated = artifacts.read("gated/verdict", Verdict), artifacts.read("evaluated", dict[str, Evaluated])
+    winner = Bundle.open(artifacts.path("gated/bundle"))
+    outcome = _decide(workspace, verdict, winner, evaluated[verdict.winner].validation)
+    text = f"{verdict.winner} {winner.version} {outcome}."
+    _write_metrics(workspace, verdict, winner, evaluated)
+    stored = winner.version if registry.whole(winner.version) else None
+    write_json(decision_path(workspace), Decision(registry.current(), text, stored))
+    say(text)

@@ -1,32 +1,48 @@
+from datetime import UTC, datetime
+
 import polars as pl
 
-from floodwall.files import read_json, write_text
+from floodwall.evaluation.controls import Controls
+from floodwall.evaluation.figures import Evaluated
+from floodwall.evaluation.findings import Validation
+from floodwall.evaluation.probes import naming_matrix, reliance, speed
+from floodwall.evaluation.verdict import Verdict
+from floodwall.files import write_text
 from floodwall.operations.study import run_study
 from floodwall.reports.run import Run, render
 from floodwall.runtime.bundle import Bundle
 from floodwall.stages.artifacts import BASELINE, Artifacts
+from floodwall.stages.evaluate import exported
+from floodwall.synthesis.fidelity import Fidelity
+from floodwall.traffic.summary import DataSummary
 from floodwall.workspace import Workspace
 
 
 def run(workspace: Workspace) -> None:
-    """Write the run's page, and the tables behind `dvc plots show`."""
-    artifacts = Artifacts(workspace)
-    verdict, evaluated = artifacts.facts("gated/verdict"), artifacts.facts("evaluated")
+    """Make the studies that only the run's page shows, and write it and the tables behind `dvc plots`."""
+    params, artifacts = workspace.params, Artifacts(workspace)
+    verdict, evaluated = artifacts.read("gated/verdict", Verdict), artifacts.read("evaluated", dict[str, Evaluated])
+    bundle, validation = Bundle.open(artifacts.path("gated/bundle")), artifacts.split("validation")
+    validated = [artifacts.read(f"validated/{what}", dict[str, Validation]) for what in ("ingested", "synthetic")]
     facts = Run(
+        written=datetime.now(UTC),
+        source=params.data.source,
         verdict=verdict,
         models=evaluated,
-        timings=read_json(workspace.reports / "timings.json"),
-        data=artifacts.facts("ingested/summary"),
-        validated=artifacts.facts("validated/ingested") | artifacts.facts("validated/synthetic"),
-        generator=artifacts.facts("generated/summary"),
-        study=run_study(workspace, Bundle.open(artifacts.path("gated/bundle"))),
-        controls=artifacts.facts("controls"),
-        features=artifacts.facts("selected")["features"],
-        real=artifacts.split("validation").attacks,
+        speeds={name: speed(exported(artifacts, name), validation) for name in evaluated},
+        data=artifacts.read("ingested/summary", DataSummary),
+        validated=validated[0] | validated[1],
+        generator=artifacts.read("generated/summary", Fidelity),
+        controls=artifacts.read("controls", Controls),
+        reliance=reliance(bundle.model, bundle.threshold, artifacts.split("train"), validation, params.seed),
+        naming=naming_matrix(bundle, artifacts.split("test")),
+        study=run_study(workspace, bundle),
+        features=artifacts.features(),
+        real=validation.attacks,
         generated=artifacts.generated("validation"),
     )
     write_text(workspace.reports / "index.html", render(facts))
-    for role, name in (("winner", verdict["winner"]), (BASELINE, BASELINE)):
-        for plot, key in (("roc", "curve"), ("budget", "recall_by_budget")):
-            table = pl.DataFrame(evaluated[name]["test"][key])
-            write_text(workspace.reports / "plots" / f"{plot}_{role}.csv", table.write_csv())
+    for role, name in (("winner", verdict.winner), (BASELINE, BASELINE)):
+        test = evaluated[name].test
+        for plot, points in (("roc", test.curve), ("budget", test.recall_by_budget)):
+            write_text(workspace.reports / "plots" / f"{plot}_{role}.csv", pl.DataFrame(points).write_csv())

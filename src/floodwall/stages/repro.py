@@ -1,24 +1,22 @@
 """Running the pipeline through DVC, for the command line and for Prefect alike."""
 
-import importlib.util
 import json
 import subprocess
 import sys
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from floodwall import errors
-from floodwall.errors import BusyError, InputError, RunError, explained
-from floodwall.files import naming_a_full_disk, read_json, write_json
+from floodwall.errors import BusyError, RunError
+from floodwall.operations.processes import child
 from floodwall.progress import say
-from floodwall.stages.exclusive import exclusive_run, only_stage
+from floodwall.stages.params_file import add_what_dvc_needs
+from floodwall.stages.running import failure_path, raise_failure
+from floodwall.stages.scaffold import attach, require_current
+from floodwall.stages.survey import forget_an_outdated_decision, link_inputs
+from floodwall.traffic.sources import find_files
 from floodwall.workspace import Workspace
 
-
-def failure_path(workspace: Workspace) -> Path:
-    """Where a failed stage leaves its message: DVC itself passes on nothing but the failure."""
-    return workspace.state / "failure.json"
+SURVEY = "survey"  # the stage that always runs
+DVC = (sys.executable, "-m", "dvc")
 
 
 def _set_aside_broken_lock(workspace: Workspace) -> None:
@@ -35,71 +33,47 @@ def _set_aside_broken_lock(workspace: Workspace) -> None:
 
 
 def prepare(workspace: Workspace) -> None:
-    """Refuse bad settings before any work, and mend what a fault may have left."""
-    from floodwall.detectors import require_known
-    from floodwall.stages.scaffold import attach  # the stages themselves need none of this
-    from floodwall.traffic.sources import find_files
-
-    for name in workspace.params.detectors:
-        require_known(name)
+    """Refuse bad settings before any work, and mend what a fault may have left. The caller holds the workspace."""
+    require_current(workspace)
     if (source := workspace.root / workspace.params.data.source) != workspace.build / "simulated":
         find_files(source)
     attach(workspace)
+    add_what_dvc_needs(workspace)
     _set_aside_broken_lock(workspace)
-    if not workspace.registry.has_whole_champion():
-        (workspace.registry.home / "decision.json").unlink(missing_ok=True)
+    link_inputs(workspace)
+    forget_an_outdated_decision(workspace)
 
 
 def stage_names(workspace: Workspace) -> list[str]:
-    """In an order that they can run in."""
+    """In an order that they can run in. Data under `dvc add` is no stage of ours."""
     from dvc.repo import Repo
     from dvc.repo.reproduce import plan_repro
 
     with Repo(str(workspace.root)) as repo:
-        stages = [stage for stage in repo.index.stages if stage.path == str(workspace.root / "dvc.yaml")]
-        return [stage.name for stage in plan_repro(repo.index.graph, stages)]
+        ours = [stage for stage in repo.index.stages if stage.path == str(workspace.root / "dvc.yaml")]
+        return [stage.name for stage in plan_repro(repo.index.graph, ours) if stage in ours]
 
 
-def stale_stages(workspace: Workspace) -> dict[str, Any]:
-    """Each stage that would run, with what has changed for it."""
-    with exclusive_run(workspace):  # or a lock file that a run is writing could be taken for a damaged one
-        _set_aside_broken_lock(workspace)
-    command = [sys.executable, "-m", "dvc", "status", "--json", "dvc.yaml"]
-    status = subprocess.run(command, cwd=workspace.root, capture_output=True, text=True)
+def stale_stages(workspace: Workspace) -> dict[str, list[Any]]:
+    """After `prepare`: each stage that has work to do, with what DVC says has changed for it."""
+    status = subprocess.run([*DVC, "status", "--json", "dvc.yaml"], cwd=workspace.root, capture_output=True, text=True)
     if status.returncode:
         kind = BusyError if "busy" in status.stderr or "acquire lock" in status.stderr else RunError
         raise kind(f"DVC cannot tell what has changed: {status.stderr.strip()}")
-    return json.loads(status.stdout)
+    return {stage: changes for stage, changes in json.loads(status.stdout).items() if stage != SURVEY}
 
 
 def has_new_data(workspace: Workspace) -> bool:
-    """Whether data.source differs from what the last run read."""
+    """After `prepare`: whether data.source differs from what the last run read."""
     changes = [change for change in stale_stages(workspace).get("ingest", []) if isinstance(change, dict)]
-    source = (workspace.root / workspace.params.data.source).resolve()
-    return any(
-        (workspace.root / path).resolve() == source for change in changes for path in change.get("changed deps", {})
-    )
+    changed = {(workspace.root / path).resolve() for change in changes for path in change.get("changed deps", {})}
+    data = (workspace.root / workspace.params.data.source, workspace.build / SURVEY / "linked")
+    return any(path.resolve() in changed for path in data)
 
 
 def repro(workspace: Workspace, *arguments: str) -> None:
+    """If this is interrupted, DVC and its stage end with it."""
     failure_path(workspace).unlink(missing_ok=True)
-    command = [sys.executable, "-m", "dvc", "repro", *arguments]
-    if subprocess.run(command, cwd=workspace.root, stdout=sys.__stderr__).returncode:
-        if not failure_path(workspace).exists():
-            raise RunError("The pipeline failed. DVC's message is above.")
-        failure = read_json(failure_path(workspace))
-        raise getattr(errors, failure["kind"])(failure["message"])
-
-
-def run_stage(workspace: Workspace, name: str, arguments: list[str]) -> None:
-    """What DVC calls for each stage."""
-    if not importlib.util.find_spec(module := f"floodwall.stages.{name}"):
-        raise InputError(f"There is no stage called {name}. `dvc stage list` names them.")
-    with exclusive_run(workspace), only_stage(workspace):
-        try:
-            with explained(), naming_a_full_disk("to the disk"):
-                importlib.import_module(module).run(workspace, *arguments)
-        except (InputError, RunError) as error:
-            with suppress(OSError, RunError):  # the disk may be the trouble
-                write_json(failure_path(workspace), {"kind": type(error).__name__, "message": str(error)})
-            raise
+    with child([*DVC, "repro", *arguments], workspace.root, output=sys.__stderr__) as dvc:
+        if dvc.wait():
+            raise_failure(workspace)

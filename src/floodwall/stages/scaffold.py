@@ -1,81 +1,80 @@
-"""Making a workspace, and tying it to this installation."""
+"""Making a workspace, renewing it after an upgrade, and tying it to this installation."""
 
-import json
 import re
 import sysconfig
+from itertools import count
 from pathlib import Path
 
 from floodwall.errors import InputError
-from floodwall.files import write_bytes, write_text
-from floodwall.params import Params
-from floodwall.settings import load
+from floodwall.files import open_like_its_parent, write_bytes
+from floodwall.progress import say
+from floodwall.stages.params_file import add_what_dvc_needs, set_source
+from floodwall.stages.template import SERVICE, TEMPLATE, is_outdated, is_unedited, template_files
 from floodwall.traffic.sources import find_files
 from floodwall.workspace import Workspace
 
-PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel carries the checkout's files; an editable install reads them in place.
-TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
-PARTS = (
-    "dvc.yaml",
-    "params.yaml",
-    ".dvcignore",
-    ".gitignore",
-    ".dvc/config",
-    ".dvc/.gitignore",
-    "expectations",
-    "flows",
-    "serving",
-)
-
-
-def _link(link: Path, target: Path) -> None:
-    if link.is_symlink() and link.readlink() != target:
-        link.unlink()
-    if not link.exists():
-        link.parent.mkdir(exist_ok=True)
-        link.symlink_to(target, target_is_directory=True)
+_UNIGNORED = b"/reports/*\n!/reports/metrics.json\n!/reports/plots/"
 
 
 def attach(workspace: Workspace) -> None:
-    """Point dvc.yaml's code and command paths at this installation, and tell DVC whether there is Git."""
+    """Point dvc.yaml's command at this installation, and tell DVC whether there is Git."""
     from dvc.config import Config
 
-    _link(workspace.root / "src" / "floodwall", PACKAGE)
-    _link(workspace.state / "env", Path(sysconfig.get_path("scripts")).parent)
+    link, environment = workspace.state / "env", Path(sysconfig.get_path("scripts")).parent
+    if not link.is_symlink() or link.readlink() != environment:
+        workspace.state.mkdir(exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(environment, target_is_directory=True)
     config, no_git = Config(str(workspace.root / ".dvc")), not (workspace.root / ".git").exists()
     if config["core"].get("no_scm", False) != no_git:  # DVC writes in place, so on a full disk it would lose the file
         with config.edit("local") as local:
             local["core"]["no_scm"] = no_git
 
 
+def require_current(workspace: Workspace) -> None:
+    for name in template_files():
+        path = workspace.root / name
+        if name not in (SERVICE, ".gitignore") and path.exists() and is_outdated(path):
+            raise InputError(f"{path} is from an earlier release. Renew it with `floodwall init .`.")
+
+
+def _renew(path: Path, fresh: bytes) -> None:
+    if is_unedited(path):
+        say(f"Renewed {path}.")
+    elif path.name == ".gitignore":  # the user's own lines may keep data or secrets out of Git
+        fresh = re.sub(rb"(?m)^/reports/(?=\r?$)", _UNIGNORED, path.read_bytes())
+        say(f"Changed {path}, so that Git keeps the metrics and plots.")
+    else:
+        copy = next(copy for number in count(1) if not (copy := path.with_name(f"{path.name}.old{number}")).exists())
+        write_bytes(copy, path.read_bytes())
+        say(f"Replaced {path}, which no longer works. You had edited it, so your version is kept as {copy.name}.")
+    write_bytes(path, fresh)
+
+
+def _mend_what_earlier_releases_left(root: Path) -> None:
+    if (link := root / "src" / "floodwall").is_symlink():
+        link.unlink()
+        if not any(link.parent.iterdir()):
+            link.parent.rmdir()
+    for folder in root.glob("registry/*/floodwall/*"):
+        if folder.is_dir() and folder.stat().st_mode & 0o777 == 0o700:
+            open_like_its_parent(folder)
+
+
 def create(folder: Path, data: Path | None) -> Workspace:
-    """Add whatever `folder` lacks of a workspace. Files that are there stay as they are."""
+    """Add whatever `folder` lacks of a workspace, and renew what is outdated. Other files stay as they are."""
     if data:
         find_files(data)
-    for part in PARTS:
-        for source in filter(Path.is_file, [TEMPLATE / part, *(TEMPLATE / part).glob("*")]):
-            if not (target := folder / source.relative_to(TEMPLATE)).exists():
-                write_bytes(target, source.read_bytes())  # whole or not at all, since a rerun would keep half
+    for name in template_files():
+        path, fresh = folder / name, (TEMPLATE / name).read_bytes()
+        if not path.exists():
+            write_bytes(path, fresh)  # whole or not at all, since a rerun would keep half
+        elif is_outdated(path):
+            _renew(path, fresh)
+    _mend_what_earlier_releases_left(folder)
     workspace = Workspace(folder.resolve())
     attach(workspace)
+    add_what_dvc_needs(workspace)
     if data:
         set_source(workspace, data)
-    return workspace
-
-
-def set_source(workspace: Workspace, data: Path) -> None:
-    """Rewrite data.source in place, which keeps the file's comments and layout."""
-    find_files(data)
-    data = data.resolve()
-    if workspace.root.is_relative_to(data):
-        raise InputError(f"{data} contains the workspace itself. Put the data in a folder of its own.")
-    source = data.relative_to(workspace.root) if data.is_relative_to(workspace.root) else data
-    path = workspace.root / "params.yaml"
-    load(Params, path)  # which says why, if it cannot be read
-    quoted = json.dumps(str(source), ensure_ascii=False)
-    text, found = re.subn(
-        r"(?m)^([ \t]+source:).*$", lambda key: f"{key[1]} {quoted}", path.read_text("utf-8"), count=1
-    )
-    if not found:
-        raise InputError(f"{path} has no line for data.source. Add one.")
-    write_text(path, text)
+    return Workspace(workspace.root)  # which has not yet read its params

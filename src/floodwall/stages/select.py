@@ -8,4 +8,4 @@ def run(workspace: Workspace) -> None:
     artifacts = Artifacts(workspace)
     train = artifacts.split("train")
     features = choose_features(train.columns, train.attack, workspace.params.select, workspace.params.seed)
-    artifacts.write_facts("selected", {"features": features})
+    artifacts.write("selected", {"features": features})

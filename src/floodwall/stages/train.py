@@ -11,7 +11,7 @@ CHECKED_ROWS = 20_000
 def run(workspace: Workspace, name: str) -> None:
     """Fit one detector on the hybrid set, or the baseline forest on real rows alone, and export it."""
     params, artifacts = workspace.params, Artifacts(workspace)
-    features = artifacts.facts("selected")["features"]
+    features = artifacts.features()
     say(f"Fitting {name} on {len(features)} features")
     if name == BASELINE:
         clean = artifacts.split("train")
@@ -23,7 +23,7 @@ def run(workspace: Workspace, name: str) -> None:
 
     model, agreement = export(detector, take(artifacts.split("validation").columns, slice(CHECKED_ROWS)))
     namer = detector.fitted.namer
-    artifacts.write_facts(
+    artifacts.write(
         f"models/{name}/notes",
         {**detector.fitted.notes, "export_agreement": agreement, "families": namer and namer.families},
     )

@@ -42,10 +42,8 @@ def run(workspace: Workspace, what: str) -> None:
 
     results = {name: check(rows, workspace.root / "expectations" / f"{name}.json") for name, rows in tables.items()}
     for name, result in results.items():
-        lines = {fault["fatal"]: "" for fault in result["failed"]}
-        for fault in result["failed"]:
-            lines[fault["fatal"]] += f"\n  {fault['column']}: {fault['rule']}: {fault['seen']}. {fault['why']}"
-        if True in lines:
-            raise InputError(f"The {name} data fails expectations/{name}.json. Mend the data or the rule.{lines[True]}")
-        say(f"The {name} data passes {result['rules']} rules{', with warnings:' + lines[False] if lines else '.'}")
-    artifacts.write_facts(f"validated/{what}", results)
+        if fatal := "".join(f"\n  {finding}" for finding in result.failed if finding.fatal):
+            raise InputError(f"The {name} data fails expectations/{name}.json. Mend the data or the rule.{fatal}")
+        warnings = "".join(f"\n  {finding}" for finding in result.failed)
+        say(f"The {name} data passes {result.rules} rules{', with warnings:' + warnings if warnings else '.'}")
+    artifacts.write(f"validated/{what}", results)

@@ -3,6 +3,7 @@ import polars as pl
 from floodwall.detectors.shared.exporting import export
 from floodwall.detectors.shared.victim import fit_victim_model
 from floodwall.incidents.training import simulated_rows, with_drawn_opinions
+from floodwall.runtime.manifest import VictimModel
 from floodwall.stages.artifacts import Artifacts
 from floodwall.workspace import Workspace
 
@@ -15,12 +16,12 @@ def run(workspace: Workspace) -> None:
     model, agreement = export(
         fit_victim_model(rows, params.seed), {name: rows[name].to_numpy() for name in rows.columns}
     )
-    notes = {
-        "features": model.features,
-        "simulated": captured.is_empty(),
-        "simulated_rows": simulated.height,
-        "captured_rows": dict(captured["file"].value_counts().sort("file").rows()),
-        "export_agreement": agreement,
-    }
-    artifacts.write_facts("victim/notes", notes)
+    notes = VictimModel(
+        list(model.features),
+        simulated=captured.is_empty(),
+        simulated_rows=simulated.height,
+        captured_rows=dict(captured["file"].value_counts().sort("file").rows()),
+        export_agreement=agreement,
+    )
+    artifacts.write("victim/notes", notes)
     artifacts.write_graph("victim/model", model.graph)

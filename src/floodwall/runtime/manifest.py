@@ -1,0 +1,68 @@
+"""What a bundle says about itself. A field with a default may be absent: a Bento's manifest leaves out the data's."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from floodwall.traffic.dialects import Meter
+from floodwall.traffic.summary import Group
+
+FORMAT = 2
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    simulated: bool
+    hash: str = ""
+    distinct: int = 0
+    groups: list[Group] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ExportAgreement:
+    """How far an exported graph is from the model that it was made from."""
+
+    rows: int
+    differing_share: float
+    largest_gap: float
+
+
+@dataclass(frozen=True)
+class VictimModel:
+    features: list[str]
+    uses_record_model: bool = False
+    simulated: bool = True  # it has seen no capture
+    simulated_rows: int = 0
+    captured_rows: dict[str, int] = field(default_factory=dict)  # by file
+    export_agreement: ExportAgreement | None = None
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    fpr: float
+    recall: float
+    precision: float
+
+
+@dataclass(frozen=True)
+class Lineage:
+    metrics: dict[str, float | None]  # on the test split
+    data_hash: str = ""
+    commit: str | None = None
+    floodwall: str = ""  # the release
+    params: dict[str, Any] = field(default_factory=dict)
+    summary: dict[str, str | float | None] = field(default_factory=dict)  # for BentoML's listing
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str  # of the detector
+    features: list[str]
+    threshold: float
+    meter: Meter
+    data: TrainingData
+    victim: VictimModel
+    operating_curve: list[CurvePoint]
+    training: dict[str, Any]  # each detector notes what it likes
+    lineage: Lineage
+    families: list[str] | None = None  # if it names attacks
+    format: int = FORMAT
