@@ -1,110 +1,156 @@
-"""Routing and access. Only health checks and metrics reach the application underneath."""
+"""The routes. Only health checks, metrics and the client's schema reach BentoML's application underneath."""
 
-import asyncio
-import os
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
-from pydantic_core import to_json
-from starlette.responses import Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from fastapi import FastAPI, Request, Response
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
-from floodwall.api.access import TOKEN, admits
-from floodwall.api.admission import Door, RefusalError
-from floodwall.api.bodies import ARROW_STREAM, JSON, as_arrow, as_json, tables_in
-from floodwall.api.champion import Follower
-from floodwall.api.gathering import Gatherer
-from floodwall.api.metrics import Metrics
-from floodwall.api.openapi import document
-from floodwall.errors import InputError, TooLargeError
+from floodwall.api.access import RequireToken, token
+from floodwall.api.answers import ARROW_STREAM, JSON
+from floodwall.api.following import Follower
+from floodwall.api.metrics import Metrics, forget_dead_workers
+from floodwall.api.refusals import RefusalError, refusal_for
+from floodwall.api.scoring import Scoring
+from floodwall.api.shapes import Answer, Error, Model, request_schemas
+from floodwall.errors import InputError
 from floodwall.monitoring.log import TrafficLog
+from floodwall.params import Params
 from floodwall.runtime.bundle import Bundle
-from floodwall.runtime.scorer import Judged, judge
-from floodwall.traffic.containers import PACKED
-from floodwall.traffic.reader import to_batch
-from floodwall.traffic.table import Table
-from floodwall.workspace import Workspace
+from floodwall.runtime.registry import Registry
 
-HEALTH = ("/livez", "/readyz", "/healthz")
-INLINE_BYTES = 1 << 15  # for less, a thread would cost more than the work
 POLL_SECONDS = 0.5
 
+_REFUSALS = {
+    400: "The body cannot be read, or lacks a column",
+    401: "The token is missing or wrong",
+    408: "The body stopped arriving",
+    413: "Too many bytes or records",
+    415: "An unsupported media type or encoding",
+    429: "Other requests hold the places or the memory; see Retry-After",
+    503: "No model is loaded",
+}
+_BODY = {
+    JSON: {"schema": {"$ref": "#/components/schemas/Request"}},
+    "text/csv": {"schema": {"type": "string"}},
+    "application/vnd.apache.parquet": {},
+    ARROW_STREAM: {},
+    "application/vnd.apache.arrow.file": {},
+}
 
-class Api:
-    def __init__(self, inner: ASGIApp, workspace: Workspace, traffic: Path | None) -> None:
-        limits = workspace.params.serve
-        self._inner, self._limits = inner, limits
-        self._token = os.environ.get(TOKEN, "").strip().encode()
-        self._metrics = Metrics()
-        self._champion = Follower(workspace.registry, self._metrics.switched)
-        self._log = TrafficLog(traffic or Path(), limits.log_mb << 20 if traffic else 0, workspace.params.data.labels)
-        self._door, self._together = Door(limits), Gatherer(self._judge)
-        for chore in (self._champion.refresh, self._log.flush):
-            threading.Thread(target=self._repeat, args=[chore], daemon=True).start()
 
-    @staticmethod
-    def _repeat(chore: Callable[[], None]) -> None:
-        while True:
-            time.sleep(POLL_SECONDS)
-            chore()
+def _refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": Error, "description": _REFUSALS[status]} for status in statuses}
+
+
+def _repeat(chore: Callable[[], None]) -> None:
+    while True:
+        time.sleep(POLL_SECONDS)
+        chore()
+
+
+async def _refuse(_: Request, error: HTTPException) -> Response:
+    return refusal_for(error)
+
+
+class _AnsweredBy(Response):
+    """Whatever another application answers to the same request."""
+
+    def __init__(self, app: Starlette) -> None:
+        super().__init__()
+        self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            await self._inner(scope, receive, send)
-            self._log.flush()
-        elif scope["type"] == "http":
-            started = time.perf_counter()
-            try:
-                answer = await self._route(scope, receive)
-            except RefusalError as refusal:
-                answer = refusal.response
-            except InputError as error:
-                answer = RefusalError(413 if isinstance(error, TooLargeError) else 400, str(error)).response
-            await answer(scope, receive, send)
-            if scope["path"] == "/v1/score" and isinstance(answer, Response):
-                self._metrics.answered(answer.status_code, time.perf_counter() - started)
+        await self._app(scope, receive, send)
 
-    async def _route(self, scope: Scope, receive: Receive) -> ASGIApp:
-        path, headers = scope["path"], dict(scope["headers"])
-        if path not in HEALTH and not admits(self._token, headers.get(b"authorization", b""), scope["server"][0]):
-            message = f"Send the header 'Authorization: Bearer' with the token that the service has in {TOKEN}."
-            raise RefusalError(401, message, **{"WWW-Authenticate": "Bearer"})
-        if scope["method"] not in (allowed := ("POST",) if path == "/v1/score" else ("GET", "HEAD")):
-            raise RefusalError(405, f"Use {allowed[0]} here. Records go to POST /v1/score.", Allow=", ".join(allowed))
 
-        if path == "/v1/score":
-            return await self._score(headers, receive)
-        if path in HEALTH or path == "/metrics":
-            return self._inner
-        if path == "/v1/model":
-            return Response(to_json(self._champion.bundle.about()), media_type=JSON)
-        if path in ("/openapi.json", "/docs.json"):
-            return Response(to_json(document(self._champion.bundle, self._limits, bool(self._token))), media_type=JSON)
-        raise RefusalError(404, "There is no such path. /openapi.json lists them.")
+def build_app(bentoml_app: Starlette, registry: Registry, params: Params, traffic: Path | None) -> FastAPI:
+    """`traffic` is the folder for the log, if one is kept."""
+    metrics = Metrics()
+    champion = Follower(registry, metrics.switched)
+    log = TrafficLog(traffic or Path(), params.serve.log_mb << 20 if traffic else 0, params.data.labels)
+    scoring = Scoring(params.serve, log, metrics)
 
-    def _judge(self, table: Table, bundle: Bundle) -> Judged:
-        batch = to_batch(table, bundle.extra)
-        judged = judge(bundle, batch, parallel=False)  # the other cores have their own workers
-        self._log.offer(batch)
-        return judged
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        for chore in (champion.refresh, log.flush):
+            threading.Thread(target=_repeat, args=[chore], daemon=True).start()
+        async with bentoml_app.router.lifespan_context(bentoml_app):
+            yield
+        log.flush()
 
-    async def _score(self, headers: dict[bytes, bytes], receive: Receive) -> Response:
-        is_json = b"json" in headers.get(b"content-type", b"").lower()
-        wanted = ARROW_STREAM if b"arrow" in headers.get(b"accept", b"") else JSON
-        with ExitStack() as held:
-            body, bundle = await self._door.admit(headers, receive, held), self._champion.bundle
-            tables = tables_in(body, is_json, bundle, self._limits)
+    app = FastAPI(
+        title="Floodwall",
+        version="1",
+        description="Scores network flow records for DDoS.",
+        openapi_url=None,  # the document is completed below, and FastAPI's pages for it load scripts from outside
+        lifespan=lifespan,
+        exception_handlers={HTTPException: _refuse},
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    app.add_middleware(RequireToken)
 
-            def answer(parts: Iterable[Judged]) -> Response:
-                judged = Judged.joined(list(parts))
-                self._metrics.scored(judged.codes)
-                content = (as_json if wanted == JSON else as_arrow)(judged, bundle)
-                return Response(content, headers={"Floodwall-Model": bundle.version}, media_type=wanted)
+    def loaded() -> Bundle:
+        if not champion.bundle:
+            raise RefusalError(503, "No model is loaded. The service's log says why.", {"Retry-After": "5"})
+        return champion.bundle
 
-            if is_json and len(body) <= INLINE_BYTES and not body.startswith(PACKED):
-                held.close()  # it is answered in this turn of the loop, so a burst of them is no pile-up
-                return answer([await self._together(table, bundle) for table in tables])
-            return await asyncio.to_thread(answer, (self._judge(table, bundle) for table in tables))
+    @app.post(
+        "/v1/score",
+        operation_id="score",
+        response_model=Answer,
+        responses={200: {"content": {ARROW_STREAM: {}}}, **_refusals(*_REFUSALS)},
+        openapi_extra={"requestBody": {"required": True, "content": _BODY}},
+    )
+    async def score(request: Request) -> Response:
+        """Give each record a score and a verdict, in order. Any body may be compressed. Accept may ask for Arrow."""
+        started = time.perf_counter()
+        try:
+            answer = await scoring.answer(request, loaded())
+        except (RefusalError, InputError) as error:
+            answer = refusal_for(error)
+        metrics.answered(answer.status_code, time.perf_counter() - started)
+        return answer
+
+    @app.get("/v1/model", operation_id="model", responses=_refusals(401, 503))
+    async def model() -> Model:
+        """The model being served."""
+        return Model.of(loaded())
+
+    @app.get("/metrics", operation_id="metrics", response_class=Response, responses=_refusals(401))
+    async def prometheus_metrics() -> Response:
+        """Prometheus metrics, over all workers."""
+        forget_dead_workers()
+        return _AnsweredBy(bentoml_app)
+
+    @app.get("/readyz", operation_id="ready", responses=_refusals(503), openapi_extra={"security": []})
+    @app.head("/readyz", include_in_schema=False)
+    async def ready() -> Response:
+        """Whether a model is loaded."""
+        loaded()
+        return _AnsweredBy(bentoml_app)
+
+    @app.get("/livez", operation_id="live", openapi_extra={"security": []})
+    @app.api_route("/healthz", methods=["GET", "HEAD"], include_in_schema=False)
+    @app.head("/livez", include_in_schema=False)
+    async def live() -> Response:
+        """Whether the worker is running."""
+        return _AnsweredBy(bentoml_app)
+
+    app.add_route("/schema.json", bentoml_app, ["GET"])  # type: ignore[arg-type]  # what BentoML's client asks for
+
+    @app.get("/openapi.json", include_in_schema=False)
+    @app.get("/docs.json", include_in_schema=False)
+    async def openapi() -> dict[str, Any]:
+        document = app.openapi()
+        document["components"]["schemas"] |= request_schemas(loaded().extra, params.serve.max_rows)
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        return document | {"security": [{"token": []}] if token() else []}
+
+    return app

@@ -1,13 +1,29 @@
 """Prometheus metrics. BentoML sums them over the workers and serves them at /metrics."""
 
+import os
+from contextlib import suppress
+from pathlib import Path
+
 import numpy as np
 from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client.multiprocess import mark_process_dead
 
+from floodwall.operations.processes import is_running
 from floodwall.runtime.bundle import Bundle
-from floodwall.runtime.scorer import VERDICTS
+from floodwall.runtime.scorer import INVALID, VERDICTS
 from floodwall.traffic.schema import Array
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
+
+
+def forget_dead_workers() -> None:
+    """A killed worker cannot take itself out of `floodwall_model`. Its counts stay."""
+    folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
+    for path in Path(folder).glob("gauge_live*.db") if folder else ():
+        pid = int(path.stem.rpartition("_")[2])
+        if not is_running(pid):
+            with suppress(FileNotFoundError):  # another worker was quicker
+                mark_process_dead(pid)
 
 
 class Metrics:
@@ -26,11 +42,12 @@ class Metrics:
 
     def scored(self, codes: Array) -> None:
         counts = np.bincount(codes, minlength=len(VERDICTS)).tolist()
-        for counter, count in zip(
-            (*self._verdicts, self._invalid, self._records), (*counts, counts[-1], len(codes)), strict=True
-        ):
+        self._records.inc(len(codes))
+        for counter, count in zip(self._verdicts, counts, strict=True):
             if count:
                 counter.inc(count)
+        if counts[INVALID]:
+            self._invalid.inc(counts[INVALID])
 
     def switched(self, old: Bundle | None, new: Bundle) -> None:
         if old:
