@@ -13,6 +13,7 @@ from floodwall.incidents.training import captured_rows, simulated_rows, with_dra
 from floodwall.incidents.watch import Watch
 from floodwall.monitoring.drift import assess
 from floodwall.runtime.bundle import VICTIM_MODEL, Bundle
+from floodwall.runtime.registry import Registry
 from floodwall.traffic.dataset import join
 from floodwall.traffic.normalise import normalise
 from floodwall.traffic.reader import columns_of, read_records
@@ -52,8 +53,8 @@ def test_the_champion_on_cicddos2019(lab):
 
 def alarms(lab, draw):
     workspace, rng = Workspace(lab), np.random.default_rng(0)
-    bundle = workspace.registry.champion()
-    reference = pl.read_parquet(workspace.registry.folder(bundle.version) / "reference.parquet")
+    bundle = Registry.of(workspace).champion()
+    reference = pl.read_parquet(Registry.of(workspace).folder(bundle.version) / "reference.parquet")
     windows = (draw(rng).select(*CORE, usable=True, attack=pl.lit(None, pl.Boolean)) for _ in range(WINDOWS))
     statuses = [
         assess(rows, bundle, reference, workspace.params.drift, workspace.params.gate).status for rows in windows
@@ -103,7 +104,7 @@ def test_each_flood_is_caught_when_the_other_captures_are_trained_on(trained, da
         rows[path] = DataFile(link, PurePosixPath(link.name), "captures")
     ruled = rules_for(list(rows.values()))
     rows = {path: captured_rows(file.path, ruled[file], {}) for path, file in rows.items()}
-    simulated, old = simulated_rows(7, 0), Workspace(trained).registry.champion()
+    simulated, old = simulated_rows(7, 0), Registry.of(Workspace(trained)).champion()
 
     def without(left_out):
         table = with_drawn_opinions(pl.concat([simulated, *(rows[path] for path in rows if path not in left_out)]), 0)

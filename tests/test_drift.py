@@ -7,6 +7,7 @@ from floodwall.errors import InputError
 from floodwall.monitoring import log
 from floodwall.monitoring.drift import assess
 from floodwall.monitoring.window import Reservoir
+from floodwall.runtime.registry import Registry
 from floodwall.traffic.reader import read_records
 from floodwall.traffic.schema import CORE, TIMES
 from floodwall.workspace import Workspace
@@ -16,8 +17,8 @@ FRESH = labelled(3000, 3000, seed=4).frame.select(*CORE, "attack", "family", usa
 
 def check(trained, window, labels=False):
     workspace = Workspace(trained)
-    bundle = workspace.registry.champion()
-    reference = pl.read_parquet(workspace.registry.folder(bundle.version) / "reference.parquet")
+    bundle = Registry.of(workspace).champion()
+    reference = pl.read_parquet(Registry.of(workspace).folder(bundle.version) / "reference.parquet")
     window = window.drop("family") if labels else window.drop("family").with_columns(attack=pl.lit(None, pl.Boolean))
     return assess(window, bundle, reference, workspace.params.drift, workspace.params.gate)
 

@@ -30,6 +30,7 @@ from servers import serving, steady_load, wait_for
 from floodwall.errors import CorruptBundleError
 from floodwall.monitoring import log
 from floodwall.runtime.bundle import Bundle
+from floodwall.runtime.registry import Registry
 from floodwall.stages.repro import stale_stages
 from floodwall.traffic.reader import read_records
 from floodwall.workspace import Workspace
@@ -46,7 +47,7 @@ from floodwall.runtime.bundle import Bundle
 from floodwall.workspace import Workspace
 
 workspace = Workspace.find()
-registry, reference = workspace.registry, workspace.build / "gated/reference.parquet"
+registry, reference = Registry.of(workspace), workspace.build / "gated/reference.parquet"
 old = registry.champion()
 new = Bundle.of(old.manifest | {"threshold": 0.5}, old.graphs)
 for allowed in itertools.count():
@@ -160,7 +161,7 @@ def test_a_full_disk(home, unharmed):
 
 
 def test_a_corrupt_bundle(home, unharmed):
-    folder, rng = Workspace(home).registry.folder(champion(home)), np.random.default_rng(0)
+    folder, rng = Registry.of(Workspace(home)).folder(champion(home)), np.random.default_rng(0)
     whole = Bundle.open(folder)
     for path in (folder / name for name in ("manifest.json", "record.onnx", "victim.onnx")):
         content = path.read_bytes()

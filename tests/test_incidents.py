@@ -14,10 +14,11 @@ from pcaps import pcap
 from servers import wait_for
 
 from floodwall.evaluation.deployment import three_phases
-from floodwall.evaluation.scenarios import can_vouch, play
+from floodwall.evaluation.scenarios import leaves_ordinary_connections_alone, play
 from floodwall.incidents.targets import Lists
 from floodwall.incidents.watch import Verdicts, Watch
 from floodwall.runtime.bundle import VICTIM_MODEL, Bundle
+from floodwall.runtime.registry import Registry
 from floodwall.simulation import floods, legitimate
 from floodwall.simulation.scenarios import scenario
 from floodwall.simulation.stage import HOST, Stage
@@ -44,8 +45,8 @@ def home(trained, tmp_path_factory):
     folder = copy_workspace(trained, tmp_path_factory.mktemp("incidents") / "workspace")
     set_params(folder, victim={"scenarios": Workspace(ROOT).params.victim.scenarios})
     victim.run(workspace := Workspace(folder))
-    old, graph = workspace.registry.champion(), (folder / "build/victim/model.onnx").read_bytes()
-    workspace.registry.promote(
+    old, graph = Registry.of(workspace).champion(), (folder / "build/victim/model.onnx").read_bytes()
+    Registry.of(workspace).promote(
         Bundle.of(old.manifest, old.graphs | {VICTIM_MODEL: graph}), folder / "build/gated/reference.parquet"
     )
     return folder
@@ -53,7 +54,7 @@ def home(trained, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def bundle(home):
-    return Workspace(home).registry.champion()
+    return Registry.of(Workspace(home)).champion()
 
 
 def load(path):
@@ -228,10 +229,12 @@ def test_the_study_shows_what_the_detector_saves(home):
 
 
 def test_a_record_model_that_flags_ordinary_connections_has_no_say(bundle):
-    assert can_vouch(bundle.model, 1, 0) and not can_vouch(bundle.model, 0, 0)
+    assert leaves_ordinary_connections_alone(bundle.model, 1, 0) and not leaves_ordinary_connections_alone(
+        bundle.model, 0, 0
+    )
     flood = scenario("HTTP flood", np.random.default_rng(0), 2000)
     for uses in (True, False):
-        manifest = bundle.manifest | {"threshold": 0, "victim": bundle.manifest["victim"] | {"uses_record_model": uses}}
+        manifest = bundle.manifest | {"threshold": 0, "victim": bundle.manifest.victim | {"uses_record_model": uses}}
         assert bool(list(Watch(Bundle(manifest, bundle.graphs), 15).over(flood.packets))) == uses
 
 

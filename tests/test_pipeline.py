@@ -8,6 +8,7 @@ import pytest
 from helpers import as_cic, call, champion, floodwall, floodwall_json, new_workspace, read, set_params, simulated
 
 from floodwall.runtime.bundle import Bundle
+from floodwall.runtime.registry import Registry
 from floodwall.workspace import Workspace
 
 LOOSE = dict.fromkeys(("recall", "adv5_recall", "adv9_recall", "adaptive_recall", "family_recall"), 0)
@@ -142,7 +143,7 @@ def test_real_files_are_inspected_scored_or_refused(trained, data, tmp_path):
 
 
 def test_corrupt_bundles_are_named_passed_over_and_restored(workspace):
-    registry, reference = Workspace(workspace).registry, workspace / "build/gated/reference.parquet"
+    registry, reference = Registry.of(Workspace(workspace)), workspace / "build/gated/reference.parquet"
     first = registry.champion()
     for threshold in (0.5, 0.6):
         registry.promote(Bundle.of(first.manifest | {"threshold": threshold}, first.graphs), reference)

@@ -22,6 +22,7 @@ from benchmarks import load
 from floodwall.api.access import admits
 from floodwall.monitoring.log import latest
 from floodwall.runtime.bundle import Bundle
+from floodwall.runtime.registry import Registry
 from floodwall.workspace import Workspace
 
 pytestmark = pytest.mark.xdist_group("service")
@@ -229,7 +230,7 @@ def test_a_log_that_cannot_be_written_fails_no_request(client, home):
 
 
 def test_promotion_corruption_and_rollback_under_load(client, home):
-    registry = Workspace(home).registry
+    registry = Registry.of(Workspace(home))
     first = registry.champion()
     second, third = (Bundle.of(first.manifest | {"threshold": value}, first.graphs) for value in (0.5, 0.6))
 

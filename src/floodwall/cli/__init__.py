@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from floodwall.cli import operations, packets, records, training
+from floodwall.cli import models, operations, packets, records, training
 from floodwall.errors import InputError, RunError, explained
 
 app = typer.Typer(
@@ -17,7 +17,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(training.init, training.run, records.inspect, records.score, training.models, training.rollback),
+    *(training.init, training.run, records.inspect, records.score),
+    *(models.models, records.compare, models.promote, models.rollback),
     *(packets.meter, packets.detect, packets.simulate),
     *(operations.serve, operations.package, operations.drift, operations.schedule),
 ):

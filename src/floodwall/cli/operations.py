@@ -2,13 +2,12 @@
 
 import json
 import os
-import sys
-from pathlib import Path
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
-from floodwall.cli.options import AsJson
+from floodwall.cli.options import AsJson, InputsOrServed
 from floodwall.workspace import Workspace
 
 
@@ -20,18 +19,9 @@ def serve(
 
     Example: floodwall serve --port 3000
     """
-    from floodwall.api.access import require_token_for
-    from floodwall.operations.processes import require_free
+    from floodwall.api.launching import launch
 
-    workspace, host = Workspace.find(), "127.0.0.1" if host == "localhost" else host
-    require_token_for(host)
-    # Fail here, and not in each worker again and again.
-    _ = workspace.params, workspace.registry.newest_whole() or workspace.registry.champion()
-    require_free(host, port, "Choose another --port, or an IP address of this machine for --host.")
-    os.chdir(workspace.root)
-    env = dict(os.environ, BENTOML_HOME=str(workspace.state / "bentoml"))
-    arguments = ["serve", "service:Floodwall", "--working-dir", "serving", "--host", host, "--port", str(port)]
-    os.execve(sys.executable, [sys.executable, "-m", "bentoml", *arguments], env)
+    launch(Workspace.find(), "127.0.0.1" if host == "localhost" else host, port)
 
 
 def package(as_json: AsJson = False) -> None:
@@ -42,21 +32,24 @@ def package(as_json: AsJson = False) -> None:
     from floodwall.operations.packaging import build_bento
 
     built = build_bento(Workspace.find())
-    print(json.dumps(built) if as_json else f"Built {built['tag']} in {built['path']}")
+    print(json.dumps(asdict(built)) if as_json else f"Built {built.tag} in {built.path}")
 
 
-def drift(file: Annotated[Path | None, typer.Argument(metavar="[INPUT]")] = None, as_json: AsJson = False) -> None:
-    """Check the served traffic, or a file, for drift, and write a report.
+def drift(paths: InputsOrServed = None, as_json: AsJson = False) -> None:
+    """Check the served traffic, or files, for drift, and write a report.
 
     Example: floodwall drift friday.csv
     """
-    from floodwall.operations.watching import check_drift
+    import msgspec
 
-    found = check_drift(Workspace.find(), file)
+    from floodwall.operations.watching import check_drift
+    from floodwall.traffic.inputs import files_in
+
+    found = check_drift(Workspace.find(), files_in(paths or [], "records"))
     if as_json:
-        print(json.dumps(found, indent=2))
+        print(json.dumps(msgspec.to_builtins(found), indent=2))
     else:
-        lines = [f"Status: {found['status']}", *found["findings"], found["advice"], f"Report: {found['report']}"]
+        lines = [f"Status: {found.status}", *found.findings, found.age, found.advice, f"Report: {found.report}"]
         print("\n".join(filter(None, lines)))
 
 
@@ -67,9 +60,10 @@ def schedule() -> None:
 
     Example: floodwall schedule
     """
-    from floodwall.stages.scaffold import attach
+    from floodwall.stages.scaffold import attach, require_current
 
     workspace = Workspace.find()
+    require_current(workspace)
     attach(workspace)
     os.environ["PREFECT_HOME"] = str(workspace.state / "prefect")  # Prefect reads it on import
     from floodwall.operations.scheduling import run_schedules

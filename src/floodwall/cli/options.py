@@ -6,5 +6,16 @@ from typing import Annotated
 import typer
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
-Output = Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="A .csv or .parquet file to write.")]
+Output = Annotated[
+    Path,
+    typer.Option("--output", "-o", metavar="OUT", help="A .csv or .parquet file, or - for CSV on standard output."),
+]
 Data = Annotated[Path | None, typer.Option(metavar="PATH", help="A flow file, or a folder of them, to train on.")]
+Inputs = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders, or - for standard input.")]
+InputsOrServed = Annotated[
+    list[Path] | None, typer.Argument(metavar="[PATH]...", help="Files, folders or -. By default, the served traffic.")
+]
+Version = Annotated[str, typer.Argument(metavar="VERSION", help="As `floodwall models` lists it, or its start.")]
+ModelVersion = Annotated[
+    str | None, typer.Option("--model", metavar="VERSION", help="Use this model in the champion's place.")
+]

@@ -1,57 +1,127 @@
-"""Commands that read a file of records."""
+"""Commands that read files of records."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from floodwall.cli.options import AsJson, Output
+from floodwall.cli.options import AsJson, Inputs, InputsOrServed, ModelVersion, Output, Version
 from floodwall.workspace import Workspace
 
-
-def inspect(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: AsJson = False) -> None:
-    """Show a flow file's dialect, labels and broken rows.
-
-    Example: floodwall inspect monday.csv
-    """
-    from floodwall.progress import track
+if TYPE_CHECKING:
+    from floodwall.operations.comparing import Comparison
     from floodwall.traffic.intake import Tally
-    from floodwall.traffic.reader import read_records
 
-    tally = Tally()
-    for batch in track(read_records(file, context=("protocol", "label")), "Reading", "batch"):
-        tally.add(batch)
-    rows, labels = tally.labels.total(), dict(sorted(tally.families({}).items()))
-    if as_json:
-        written = {label: count for label, count in sorted(tally.labels.items()) if label}
-        found = {
-            "dialect": tally.dialect,
-            "rows": rows,
-            "rejected": tally.rejected,
-            "labels": labels,
-            "written": written,
-        }
-        print(json.dumps(found, indent=2))
-        return
-    print(f"{file}: {tally.dialect} dialect, {rows:,} usable rows")
-    for label, count in labels.items():
+
+def _print_tally(name: str, tally: "Tally") -> None:
+    print(f"{name}: {tally.dialect} dialect, {tally.labels.total():,} usable rows")
+    for label, count in sorted(tally.families({}).items()):
         print(f"{count:>12,}  {label if label.isprintable() else ascii(label)}")
     for reason, count in tally.rejected.most_common():
         print(f"{count:>12,}  rejected: {reason}")
 
 
-def score(file: Annotated[Path, typer.Argument(metavar="INPUT")], output: Output) -> None:
-    """Give each row of a flow file the champion's score and verdict.
+def inspect(paths: Inputs, as_json: AsJson = False) -> None:
+    """Show flow files' dialects, labels and broken rows.
+
+    Example: floodwall inspect monday.csv
+    """
+    from floodwall.progress import track
+    from floodwall.traffic.inputs import files_in
+    from floodwall.traffic.intake import Tally
+    from floodwall.traffic.reader import read_records
+    from floodwall.traffic.streams import name_of
+
+    files, total = files_in(paths, "records"), Tally()
+    for file in files:
+        tally = Tally()
+        for batch in track(read_records(file, context=("protocol", "label")), "Reading", "batch"):
+            tally.add(batch)
+        total += tally
+        if not as_json:
+            _print_tally(name_of(file), tally)
+    if as_json:
+        found = {
+            "dialect": total.dialect,
+            "rows": total.labels.total(),
+            "rejected": total.rejected,
+            "labels": dict(sorted(total.families({}).items())),
+            "written": {label: count for label, count in sorted(total.labels.items()) if label},
+        }
+        print(json.dumps(found, indent=2))
+    elif len(files) > 1:
+        _print_tally(f"All {len(files)} files", total)
+
+
+def score(paths: Inputs, output: Output = Path("-"), model: ModelVersion = None) -> None:
+    """Give each row of flow files the champion's score and verdict.
 
     Example: floodwall score monday.csv -o verdicts.csv
     """
-    from floodwall.operations.scoring import score_file
+    from floodwall.operations.scoring import score_files
     from floodwall.progress import say
+    from floodwall.runtime.output import STDOUT
+    from floodwall.runtime.registry import Registry
     from floodwall.runtime.scorer import VERDICTS
+    from floodwall.traffic.inputs import files_in
 
     workspace = Workspace.find()
-    bundle = workspace.registry.champion()
-    counts = score_file(workspace, bundle, file, output)
+    bundle = Registry.of(workspace).open(model)
+    named = len(paths) > 1 or paths[0].is_dir()
+    counts = score_files(workspace, bundle, files_in(paths, "records"), output, named)
     found = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS)
-    say(f"{found}, by model {bundle.version}{' (trained on simulated data)' * bundle.simulated}. Wrote {output}.")
+    caveat = " (trained on simulated data)" if bundle.simulated else ""
+    wrote = "" if output == STDOUT else f" Wrote {output}."
+    say(f"{found}, by model {bundle.version}{caveat}.{wrote}")
+
+
+def _print_comparison(found: "Comparison") -> None:
+    print(f"They disagree on {found.disagreements:,} of {found.rows:,} records.")
+    for role, side in (("champion", found.champion), ("challenger", found.challenger)):
+        print(
+            f"\nThe {role}, {side.version}, flags {side.flagged:,} records, and {side.flagged_alone:,} of them alone."
+        )
+        if found.labelled_attacks or found.labelled_benign:
+            print(
+                f"It catches {side.attacks_caught:,} of {found.labelled_attacks:,} labelled attacks, "
+                f"and flags {side.benign_flagged:,} of {found.labelled_benign:,} labelled benign."
+            )
+        for example in side.examples:
+            print(f"  {example}")
+
+
+def compare(
+    version: Version,
+    paths: InputsOrServed = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write every disagreement here.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show where a model and the champion disagree, on the served traffic or on files.
+
+    Example: floodwall compare 3ec45ecef8a9 monday.csv
+    """
+    from floodwall.operations import comparing
+    from floodwall.runtime.output import STDOUT, write_frames
+    from floodwall.runtime.registry import Registry
+    from floodwall.traffic.inputs import files_in
+
+    workspace, files = Workspace.find(), files_in(paths or [], "records")
+    champion, challenger = bundles = [Registry.of(workspace).champion(), Registry.of(workspace).open(version)]
+    found = comparing.Comparison(comparing.Side(champion.version), comparing.Side(challenger.version))
+    records = comparing.records_in(files, workspace, bundles) if files else comparing.served_records(workspace, bundles)
+    differing = (found.add(comparing.with_verdicts(rows, champion, challenger)) for rows in records)
+    if output:
+        write_frames(differing, output, files)
+    else:
+        for _ in differing:
+            pass
+    if output == STDOUT:
+        return
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+    else:
+        _print_comparison(found)

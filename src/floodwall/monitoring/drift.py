@@ -5,28 +5,43 @@ called benign are compared with the reference's benign ones, feature by feature.
 may be of any family in any proportion, so of them only the share unlike every reference record counts.
 """
 
-import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 from scipy.optimize import nnls
 from scipy.spatial import KDTree
 
-from floodwall.evaluation.metrics import rate
+from floodwall.evaluation.metrics import Rate, rate
 from floodwall.features.transforms import matrix, signed_log
 from floodwall.params import DriftParams, GateParams
 from floodwall.runtime.bundle import Bundle
 from floodwall.synthesis.fidelity import ks_distance
 from floodwall.traffic.identities import possible
 from floodwall.traffic.reader import columns_of
-from floodwall.traffic.schema import COLUMNS, CORE
+from floodwall.traffic.schema import CORE, title_of
 
 SIGNIFICANCE = 1e-5  # for each feature; it allows for two dozen of them and for repeated records
 MIN_SIDE_ROWS = 100  # distinct records, for one side to be judged at all
-VOUCHING_ROWS = 400  # with this much unchanged ordinary traffic, unfamiliar flagged records are just a new attack
+AMPLE_ROWS = 400  # with this much unchanged ordinary traffic, unfamiliar flagged records are just a new attack
 FAMILIAR = 0.98  # the share of reference attacks that counts as close to the others
+
+
+Status = Literal["stable", "drifted", "too_few_rows"]
+
+
+@dataclass(frozen=True)
+class Shift:
+    """How far one feature of the traffic called benign, or its score, is from the reference."""
+
+    column: str
+    title: str
+    distance: float
+    p_value: float
+    moved: bool
+    before: list[float]  # the median and the 90th percentile
+    now: list[float]
 
 
 @dataclass
@@ -36,16 +51,18 @@ class Drift:
     attack_share: float = 0.0
     broken_share: float = 0.0
     novel_share: float | None = None
-    shifts: list[dict[str, Any]] = field(default_factory=list)  # one a feature, and one for the score
-    labelled: dict[str, Any] = field(default_factory=dict)
+    shifts: list[Shift] = field(default_factory=list)  # largest first
+    labelled: dict[str, Rate] = field(default_factory=dict)  # recall and fpr
     findings: list[str] = field(default_factory=list)  # each one is a reason to act
     enough: bool = False
-    # Behind the shifts, for the report.
-    current: pl.DataFrame = field(default_factory=pl.DataFrame)
-    reference: pl.DataFrame = field(default_factory=pl.DataFrame)
+    # For the reports.
+    scored: pl.DataFrame = field(default_factory=pl.DataFrame)  # the distinct records
+    current: pl.DataFrame = field(default_factory=pl.DataFrame)  # those called benign
+    reference: pl.DataFrame = field(default_factory=pl.DataFrame)  # and what they were compared with
+    snapshots: dict[str, Any] = field(default_factory=dict)  # Evidently's, by kind
 
     @property
-    def status(self) -> str:
+    def status(self) -> Status:
         return "drifted" if self.findings else "stable" if self.enough else "too_few_rows"
 
 
@@ -70,38 +87,20 @@ def _matched(reference: pl.DataFrame, current: pl.DataFrame, names: list[str]) -
 
 
 def _compare(drift: Drift, names: list[str], params: DriftParams) -> None:
-    from evidently import DataDefinition, Dataset, Report
-    from evidently.metrics import ValueDrift
+    from floodwall.monitoring import evidently_runs  # it takes seconds to load, and a check may have no rows
 
-    sides = [
-        Dataset.from_pandas(
-            rows.select(names).cast(pl.Float64).to_pandas(),
-            DataDefinition(numerical_columns=names),
-        )
-        for rows in (drift.current, drift.reference)
-    ]
-    with warnings.catch_warnings(action="ignore"):
-        tests = [ValueDrift(column=name, method="ks", threshold=SIGNIFICANCE) for name in names]
-        snapshot = Report(tests).run(*sides)
-    for name, result in zip(names, snapshot.dict()["metrics"], strict=True):
+    snapshot = drift.snapshots["drift"] = evidently_runs.drift(drift.current, drift.reference, names, SIGNIFICANCE)
+    for name, p_value in evidently_runs.p_values(snapshot, names).items():
         now, before = drift.current[name].to_numpy(), drift.reference[name].to_numpy()
-        distance, chance = ks_distance(now, before), float(result["value"])
-        drift.shifts.append(
-            {
-                "column": name,
-                "title": COLUMNS[name].title if name in COLUMNS else "Score",
-                "distance": distance,
-                "p_value": chance,
-                "moved": distance >= params.min_shift and chance < SIGNIFICANCE,
-                "before": np.quantile(before, [0.5, 0.9], method="nearest").tolist(),
-                "now": np.quantile(now, [0.5, 0.9], method="nearest").tolist(),
-            }
-        )
-    drift.shifts.sort(key=lambda shift: -shift["distance"])
-    if moved := [shift for shift in drift.shifts if shift["moved"]]:
+        distance = ks_distance(now, before)
+        has_moved = distance >= params.min_shift and p_value < SIGNIFICANCE
+        typical = (np.quantile(values, [0.5, 0.9], method="nearest").tolist() for values in (before, now))
+        drift.shifts.append(Shift(name, title_of(name), distance, p_value, has_moved, *typical))
+    drift.shifts.sort(key=lambda shift: -shift.distance)
+    if moved := [shift for shift in drift.shifts if shift.moved]:
         drift.findings.append(
-            f"Ordinary traffic has changed in {len(moved)} of {len(names)} measures, most in {moved[0]['title']}, "
-            f"where at least {moved[0]['distance']:.0%} of records have moved."
+            f"Ordinary traffic has changed in {len(moved)} of {len(names)} measures, most in {moved[0].title}, "
+            f"where at least {moved[0].distance:.0%} of records have moved."
         )
 
 
@@ -118,18 +117,18 @@ def _check_labels(drift: Drift, rows: pl.DataFrame, gate: GateParams) -> None:
         return
     recall, fpr = (rate(rows.filter(pl.col("attack") == kind)["flagged"].to_numpy()) for kind in (True, False))
     drift.labelled = {"recall": recall, "fpr": fpr}
-    if recall["high"] < gate.source_recall and recall["rows"] >= MIN_SIDE_ROWS:
-        beside = f", at {fpr['value']:.2%} false positives" if fpr["rows"] else ""
-        drift.findings.append(f"The champion catches only {recall['value']:.1%} of the labelled attacks{beside}.")
-    if fpr["low"] > gate.source_fpr and fpr["rows"] >= MIN_SIDE_ROWS:
-        drift.findings.append(f"The champion flags {fpr['value']:.1%} of the records labelled benign.")
+    if recall.high < gate.source_recall and recall.rows >= MIN_SIDE_ROWS:
+        beside = f", at {fpr.value:.2%} false positives" if fpr.rows else ""
+        drift.findings.append(f"The champion catches only {recall.value:.1%} of the labelled attacks{beside}.")
+    if fpr.low > gate.source_fpr and fpr.rows >= MIN_SIDE_ROWS:
+        drift.findings.append(f"The champion flags {fpr.value:.1%} of the records labelled benign.")
 
 
 def assess(
     window: pl.DataFrame, bundle: Bundle, reference: pl.DataFrame, params: DriftParams, gate: GateParams
 ) -> Drift:
     """`window` is a Reservoir's frame."""
-    drift, features = Drift(window.height), bundle.manifest["features"]
+    drift, features = Drift(window.height), bundle.manifest.features
     if window.is_empty() or not set(features) <= set(window.columns):
         return drift
     window = window.drop_nulls(features)  # rows logged before the champion needed a column
@@ -145,6 +144,7 @@ def assess(
     if not drift.enough:
         return drift
 
+    drift.scored = distinct
     drift.attack_share = float(rows["flagged"].to_numpy().mean())
     _check_labels(drift, distinct, gate)
     flagged = distinct.filter("flagged")
@@ -155,9 +155,21 @@ def assess(
         _compare(drift, [*features, "score"], params)
     if flagged.height >= MIN_SIDE_ROWS:
         drift.novel_share = _novel_share(flagged, reference.filter("attack"))
-        if drift.novel_share > params.max_novel_share and (drift.findings or ordinary < VOUCHING_ROWS):
+        if drift.novel_share > params.max_novel_share and (drift.findings or ordinary < AMPLE_ROWS):
             drift.findings.append(
                 f"{drift.novel_share:.0%} of the records called attacks are unlike any attack that the champion "
                 "was tested on, so they may be ordinary traffic that has changed."
             )
     return drift
+
+
+def add_overviews(drift: Drift, bundle: Bundle, reference: pl.DataFrame) -> None:
+    """Evidently's data summary, and its classification report if the records have labels of both classes."""
+    if not drift.enough:
+        return
+    from floodwall.monitoring import evidently_runs
+
+    drift.snapshots["summary"] = evidently_runs.summary(drift.scored, reference, [*bundle.manifest.features, "score"])
+    labelled = drift.scored.drop_nulls("attack")
+    if labelled["attack"].n_unique() == 2:
+        drift.snapshots["classification"] = evidently_runs.classification(labelled, reference, bundle.threshold)

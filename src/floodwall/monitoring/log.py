@@ -1,6 +1,5 @@
 """A sample of what the service scored: Parquet segments, bounded on disk, with no addresses, ports or times."""
 
-import logging
 import os
 import re
 import threading
@@ -25,8 +24,6 @@ ROWS_A_FLUSH = 2500
 SEGMENT_ROWS = 5000
 # What every segment holds. Any extra columns that a champion read come besides.
 _SCHEMA = dict.fromkeys(CORE, pl.Float32()) | {"usable": pl.Boolean(), "attack": pl.Boolean(), "logged": pl.Int64()}
-
-log = logging.getLogger("bentoml.floodwall")
 
 
 def _segments(folder: Path) -> list[Path]:
@@ -63,7 +60,7 @@ class TrafficLog:
                 self._failing = False
             except (OSError, RunError, pa.ArrowException) as error:
                 if not self._failing:
-                    log.error("The traffic log cannot be written, so drift checks will see nothing new: %s", error)
+                    say(f"The traffic log cannot be written, so drift checks will see nothing new: {error}")
                 self._failing = True
 
     def _write(self, rows: pl.DataFrame) -> None:
@@ -110,7 +107,7 @@ def _read_segment(path: Path) -> pl.DataFrame | None:
 
 
 def latest(folder: Path, rows: int) -> pl.DataFrame:
-    """The newest `rows` rows of the log."""
+    """The newest `rows` rows of the log, oldest first. `logged` is in nanoseconds since the epoch."""
     parts: dict[Path, pl.DataFrame | None] = {}
     newest = pl.DataFrame()
     # Listing anew each time finds a segment that a worker has renamed meanwhile.
@@ -123,4 +120,4 @@ def latest(folder: Path, rows: int) -> pl.DataFrame:
                 seen: pl.Series | list[int] = newest["logged"].unique().implode() if newest.height else []
                 fresh = part.filter(~pl.col("logged").is_in(seen))
                 newest = pl.concat([newest, fresh], how="diagonal").sort("logged", maintain_order=True).tail(rows)
-    return newest.drop("logged", strict=False)
+    return newest

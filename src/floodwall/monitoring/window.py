@@ -8,7 +8,26 @@ from floodwall.traffic.labels import BENIGN, OTHER, UNLABELLED, family_of
 from floodwall.traffic.reader import Batch
 from floodwall.traffic.schema import Array, Columns
 
-_CLASSES = {BENIGN: 0, OTHER: -1, UNLABELLED: -1, None: -1}  # any attack family is 1
+_NO_CLASS = (OTHER, UNLABELLED, None)
+
+
+def _classes(batch: Batch, rows: Array, own_labels: dict[str, str]) -> Array:
+    """1 for an attack, 0 for benign, and -1 where the label says neither."""
+    if "label" not in batch.table.columns:
+        return np.full(len(rows), -1, np.int8)
+    labels = [str(label or "") for label in batch.table.text("label").gather(rows).to_list()]
+    families = {label: family_of(label, own_labels) for label in set(labels)}
+    classes = {label: -1 if family in _NO_CLASS else family != BENIGN for label, family in families.items()}
+    return np.array([classes[label] for label in labels], np.int8)
+
+
+def _as_attack(classes: Array) -> pl.Series:
+    return pl.Series("attack", classes == 1).set(pl.Series(classes < 0), None)
+
+
+def attack_labels(batch: Batch, own_labels: dict[str, str]) -> pl.Series:
+    """Whether each row is labelled an attack; null where its label says neither that nor benign."""
+    return _as_attack(_classes(batch, np.arange(len(batch)), own_labels))
 
 
 class Reservoir:
@@ -19,13 +38,6 @@ class Reservoir:
         self._parts: list[Columns] = []
         self._held, self._bar = 0, 1.0
 
-    def _classes(self, batch: Batch, chosen: Array) -> Array:
-        if "label" not in batch.table.columns:
-            return np.full(len(chosen), _CLASSES[UNLABELLED], np.int8)
-        labels = [str(label or "")[:100] for label in batch.table.text("label").gather(chosen).to_list()]
-        classes = {label: _CLASSES.get(family_of(label, self._own_labels), 1) for label in set(labels)}
-        return np.array([classes[label] for label in labels], np.int8)
-
     def offer(self, batch: Batch) -> None:
         tickets = self._rng.random(len(batch))
         if not len(chosen := (tickets < self._bar).nonzero()[0]):
@@ -34,7 +46,7 @@ class Reservoir:
             chosen = np.sort(np.argpartition(tickets, self._rows)[: self._rows])
         part = batch.columns | {"ticket": tickets, "usable": batch.usable}
         part = part if len(chosen) == len(batch) else take(part, chosen)
-        part["attack"] = self._classes(batch, chosen)
+        part["attack"] = _classes(batch, chosen, self._own_labels)
 
         if self._parts and part.keys() != self._parts[0].keys():  # a new champion reads other columns
             self._parts, self._held, self._bar = [], 0, 1.0
@@ -52,5 +64,5 @@ class Reservoir:
         """The features, `usable`, and `attack` (null where unlabelled), in the order they came."""
         if not self._parts:
             return pl.DataFrame()
-        attack = pl.when(pl.col("attack") >= 0).then(pl.col("attack") == 1)
-        return pl.DataFrame(self._lowest()).drop("ticket").with_columns(attack=attack)
+        lowest = self._lowest()
+        return pl.DataFrame(lowest).drop("ticket").with_columns(_as_attack(lowest["attack"]))

@@ -27,15 +27,15 @@ def _as_release(release: str, work: Callable[[T], R], item: T) -> R:
 
 def _awaited(client: Any, future: Any) -> Any:
     """Dask reruns what a lost worker held, but would wait for ever once none is left."""
-    staffed = time.monotonic()
-    while True:
-        try:
-            return future.result(timeout=2)
-        except TimeoutError:
-            if client.nthreads():
-                staffed = time.monotonic()
-            elif time.monotonic() - staffed > IDLE_SECONDS:
-                raise RunError(f"The Dask scheduler has had no worker for {IDLE_SECONDS} s. Start one.") from None
+    had_workers = time.monotonic()
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(timeout=2)  # only waits; `result` would also raise a worker's own TimeoutError
+        if client.nthreads():
+            had_workers = time.monotonic()
+        elif not future.done() and time.monotonic() - had_workers > IDLE_SECONDS:
+            raise RunError(f"The Dask scheduler has had no worker for {IDLE_SECONDS} s. Start one.")
+    return future.result()
 
 
 async def _is_scheduler(address: str) -> bool:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from pathlib import Path
+from uuid import uuid4
 
 import polars as pl
 
@@ -15,20 +17,26 @@ from floodwall.traffic.intake import Tally, trainable
 from floodwall.traffic.labels import UNLABELLED
 from floodwall.traffic.magic import is_capture
 from floodwall.traffic.merging import spill
-from floodwall.traffic.pieces import spans_of
+from floodwall.traffic.pieces import Piece, pieces_of, read_pieces
 from floodwall.traffic.reader import Batch, read_records, require_rows
 from floodwall.traffic.rules import Rules, require_use
 from floodwall.traffic.schema import CONTEXT
 from floodwall.traffic.sources import RULES, DataFile
-from floodwall.traffic.table import Span
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledPiece(Piece):
+    file: DataFile
+    rules: Rules
 
 
 @dataclass(frozen=True)
-class Piece:
-    file: DataFile
-    rules: Rules
-    span: Span
-    stem: Path  # what its files on disk begin with
+class Taken:
+    """What one piece gave."""
+
+    tally: Tally
+    spilled: list[Path]
+    windows: pl.DataFrame | None
 
 
 @dataclass(frozen=True)
@@ -38,28 +46,28 @@ class Intake:
     windows: pl.DataFrame  # the victim model's rows, from the captures
 
 
-def _batches(piece: Piece, params: DataParams) -> Iterator[Batch]:
-    path = piece.file.path
-    if not is_capture(path):
-        return read_records(path, params.extra, CONTEXT if piece.rules.rules else ("protocol", "label"), piece.span)
+def _batches(piece: Piece, rules: Rules, params: DataParams) -> Iterator[Batch]:
+    if not is_capture(piece.path):
+        return read_records(piece.path, params.extra, CONTEXT if rules.rules else ("protocol", "label"), piece.span)
     if params.extra:
-        raise InputError(f"{path} is a capture, which gives only the core columns. Empty data.extra_columns.")
+        raise InputError(f"{piece.path} is a capture, which gives only the core columns. Empty data.extra_columns.")
     from floodwall.traffic.metering import read_capture  # Numba takes a second to load
 
-    return read_capture(path)
+    return read_capture(piece.path)
 
 
-def _take(params: DataParams, piece: Piece) -> tuple[Tally, list[Path], pl.DataFrame | None]:
+def _take(params: DataParams, folder: Path, piece: LabelledPiece) -> Iterator[Taken]:
     file, tally, stems = piece.file, Tally(), list[Path]()
     held_out = any(map(file.matches, params.hold_out))
-    for rows in trainable(_batches(piece, params), params.labels, piece.rules, tally):
-        stems.append(Path(f"{piece.stem}-{len(stems)}"))
+    for rows in trainable(_batches(piece, piece.rules, params), params.labels, piece.rules, tally):
+        stems.append(folder / uuid4().hex)  # a piece may be read twice, even at once
         spill(rows.with_columns(source=pl.lit(file.source), held_out=held_out), stems[-1])
-    if held_out or not is_capture(file.path):
-        return tally, stems, None
-    from floodwall.incidents.training import captured_rows
+    windows = None
+    if is_capture(file.path) and not held_out:
+        from floodwall.incidents.training import captured_rows
 
-    return tally, stems, captured_rows(file.path, piece.rules, params.labels).with_columns(file=pl.lit(str(file.name)))
+        windows = captured_rows(file.path, piece.rules, params.labels).with_columns(file=pl.lit(str(file.name)))
+    yield Taken(tally, stems, windows)
 
 
 def _check(file: DataFile, tally: Tally, params: DataParams) -> None:
@@ -80,20 +88,19 @@ def _check(file: DataFile, tally: Tally, params: DataParams) -> None:
 def take_in(rules: Mapping[DataFile, Rules], params: DataParams, folder: Path, scheduler: str | None) -> Intake:
     """Spill every file's trainable rows into `folder`."""
     # Which way round a file's dates are may show only in its later rows, so one that is labelled by time stays whole.
-    spans = {file: [None] if rules[file].timed else spans_of(file.path) for file in rules}
     pieces = [
-        Piece(file, rules[file], span, folder / f"{number}-{at}")
-        for number, file in enumerate(rules)
-        for at, span in enumerate(spans[file])
+        LabelledPiece(piece.path, piece.span, file=file, rules=rules[file])
+        for file in rules
+        for piece in ([Piece(file.path)] if rules[file].timed else pieces_of(file.path))
     ]
     tallies, spilled, windows = dict.fromkeys(rules, Tally()), [], [pl.DataFrame(schema={"file": pl.String})]
-    taken = track(spread(scheduler, partial(_take, params), pieces), "Reading", "piece", len(pieces))
-    for piece, (tally, stems, captured) in zip(pieces, taken, strict=True):
-        tallies[piece.file] += tally
-        spilled += stems
-        if captured is not None:
-            windows.append(captured)
-        if piece.span == spans[piece.file][-1]:
-            _check(piece.file, tallies[piece.file], params)
+    results = read_pieces(partial(_take, params, folder), pieces, partial(spread, scheduler))
+    for file, of_file in groupby(track(results, "Reading", "piece", len(pieces)), lambda result: result[0].file):
+        for _, taken in of_file:
+            tallies[file] += taken.tally
+            spilled += taken.spilled
+            if taken.windows is not None:
+                windows.append(taken.windows)
+        _check(file, tallies[file], params)
     require_use(rules, {file: tally.ruled for file, tally in tallies.items()})
     return Intake(tallies, spilled, pl.concat(windows, how="diagonal"))

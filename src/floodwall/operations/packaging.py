@@ -3,64 +3,66 @@
 import logging
 import shutil
 import tempfile
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import bentoml
 from bentoml._internal.bento import BentoStore  # the only way to name a store other than the global one
 from ruamel.yaml import YAML
 
-import floodwall
-from floodwall.files import write_json
-from floodwall.runtime.bundle import FORMAT, Bundle
-from floodwall.runtime.registry import NAME, Registry
+from floodwall.files import open_like_its_parent, write_json
+from floodwall.runtime.bundle import Bundle
+from floodwall.runtime.manifest import Lineage, TrainingData, VictimModel
+from floodwall.runtime.registry import FORMAT, NAME, Pointer, Registry
+from floodwall.stages.code import PACKAGE, files_behind
+from floodwall.stages.template import service_file
 from floodwall.workspace import Workspace
 
 NEEDS = (
-    "bentoml",
-    "httptools",
-    "msgspec",
-    "numba",
-    "numpy",
-    "onnx",
-    "onnxruntime",
-    "polars",
-    "psutil",
-    "pyarrow",
-    "pydantic",
-    "ruamel.yaml",
-    "tqdm",
-    "uvloop",
+    *("bentoml", "fastapi", "filelock", "httptools", "msgspec", "numba", "numpy", "onnx", "onnxruntime", "polars"),
+    *("psutil", "pyarrow", "pydantic", "pyzmq", "ruamel.yaml", "thrift", "tqdm", "uvloop", "xopen"),
 )
-CODE = ("api", "features", "monitoring", "runtime", "traffic")
+
+
+@dataclass(frozen=True)
+class Bento:
+    tag: str
+    path: str  # within the workspace
+
+
+def _copy_code(context: Path) -> None:
+    for file in files_behind(["api.hosting"]):
+        within = Path("floodwall") / file.relative_to(PACKAGE)
+        (context / within).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, context / within)
+        for package in within.parents[:-1]:
+            shutil.copyfile(PACKAGE.parent / package / "__init__.py", context / package / "__init__.py")
+
+
+def _without_its_data(bundle: Bundle) -> Bundle:
+    """No name of a file, source or commit, and none of the settings."""
+    manifest = bundle.manifest
+    return bundle.changed(
+        lineage=Lineage(manifest.lineage.metrics),
+        data=TrainingData(bundle.simulated),
+        victim=VictimModel(manifest.victim.features, manifest.victim.uses_record_model),
+    )
 
 
 def _assemble(workspace: Workspace, bundle: Bundle, context: Path) -> None:
-    """Copy in by name, since the workspace itself holds data and may hold secrets."""
-    package = Path(floodwall.__file__).parent
-    for part in CODE:
-        shutil.copytree(package / part, context / "floodwall" / part, ignore=shutil.ignore_patterns("__pycache__"))
-    for module in package.glob("*.py"):
-        shutil.copy(module, context / "floodwall")
-    shutil.copy(workspace.root / "serving" / "service.py", context)
-
-    # A workspace in miniature. Its params keep the limits, and lose every path, label and URL.
-    params = workspace.params.model_dump(mode="json")
-    params["data"] |= {"source": "none", "labels": {}, "hold_out": []}
-    params["operations"]["webhook"] = params["dask"]["scheduler"] = None
-    params["detect"] |= dict.fromkeys(("own_networks", "never_drop", "known_bad", "hook"), ())
-    YAML().dump(params, context / "params.yaml")
-    registry = Registry(context / "registry")
-    public = {"lineage": {"metrics": bundle.manifest["lineage"]["metrics"]}, "data": {"simulated": bundle.simulated}}
-    public["victim"] = {"features": bundle.manifest["victim"]["features"]}
-    Bundle(bundle.manifest | public, bundle.graphs).save(registry.folder(bundle.version))
-    write_json(registry.pointer, {"format": FORMAT, "line": [bundle.version], "history": []})
+    """A workspace in miniature. Things are copied in by name, since the real one holds data and may hold secrets."""
+    _copy_code(context)
+    shutil.copyfile(service_file(workspace), context / "service.py")
+    YAML().dump(workspace.params.model_dump(mode="json", include={"serve"}), context / "params.yaml")
+    registry = Registry.of(Workspace(context))
+    _without_its_data(bundle).save(registry.folder(bundle.version))
+    write_json(registry.pointer, Pointer(FORMAT, [bundle.version], []))
 
 
-def build_bento(workspace: Workspace) -> dict[str, Any]:
+def build_bento(workspace: Workspace) -> Bento:
     """Build `floodwall:VERSION` in the workspace's store, replacing any earlier build of it."""
-    bundle, home = workspace.registry.champion(), workspace.registry.home
+    bundle, home = Registry.of(workspace).champion(), Registry.of(workspace).home
     shutil.rmtree(home / "bentos" / NAME / bundle.version, ignore_errors=True)
     logging.getLogger("bentoml").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as context:
@@ -74,4 +76,5 @@ def build_bento(workspace: Workspace) -> dict[str, Any]:
             python={"packages": [f"{name}=={version(name)}" for name in NEEDS], "lock_packages": False},
             _bento_store=BentoStore(home / "bentos"),
         )
-    return {"tag": str(bento.tag), "path": str(Path(bento.path).relative_to(workspace.root))}
+    open_like_its_parent(Path(bento.path))
+    return Bento(str(bento.tag), str(Path(bento.path).relative_to(workspace.root)))

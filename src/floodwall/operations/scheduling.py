@@ -1,29 +1,23 @@
 """Running the workspace's flows on their schedules, with a Prefect server if none is named."""
 
 import os
-import signal
 import sys
 import time
 from contextlib import ExitStack, suppress
 from subprocess import Popen
-from types import FrameType
 
 import httpx
+from filelock import FileLock, Timeout
 from prefect.client.schemas.schedules import CronSchedule
 
 from floodwall.errors import InputError, RunError
-from floodwall.operations.processes import child, require_free
+from floodwall.operations.jobs import SETTINGS_AT_START
+from floodwall.operations.notify import require_usable_urls
+from floodwall.operations.processes import child, interrupt_on_signals, require_free
 from floodwall.progress import say
 from floodwall.workspace import Workspace
 
 START_SECONDS = 180
-_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-
-def _stop(number: int, frame: FrameType | None) -> None:
-    for stop in _STOPS:  # a second signal must not cut the clean-up short
-        signal.signal(stop, signal.SIG_IGN)
-    raise KeyboardInterrupt
 
 
 def _check_crons(workspace: Workspace) -> None:
@@ -49,7 +43,8 @@ def _start_server(workspace: Workspace, env: dict[str, str], stack: ExitStack) -
     # Prefect's default lets any web page that the operator opens call this API, which can run code.
     env["PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS"] = f"http://127.0.0.1:{port},http://localhost:{port}"
     command = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
-    server = stack.enter_context(child(command, workspace.root, env, stack.enter_context(path.open("wb"))))
+    log = stack.enter_context(path.open("wb"))
+    server = stack.enter_context(child(command, workspace.root, env, log, own_session=True))
     deadline = time.monotonic() + START_SECONDS
     while not _answers(env["PREFECT_API_URL"]):
         if server.poll() is not None or time.monotonic() > deadline:
@@ -62,10 +57,15 @@ def _start_server(workspace: Workspace, env: dict[str, str], stack: ExitStack) -
 def run_schedules(workspace: Workspace) -> None:
     """Return on Ctrl-C or SIGTERM, with every process that this started gone."""
     _check_crons(workspace)
+    require_usable_urls(workspace.params.operations)
     env = dict(os.environ, PREFECT_HOME=str(workspace.state / "prefect"))
-    for stop in _STOPS:
-        signal.signal(stop, _stop)
+    env[SETTINGS_AT_START] = workspace.params.operations.model_dump_json()
+    interrupt_on_signals()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(workspace.state / "schedule.lock").acquire(timeout=0))
+        except Timeout:
+            raise RunError("Another `floodwall schedule` is running in this workspace. Stop it first.") from None
         running = []
         if not env.get("PREFECT_API_URL"):
             running.append(_start_server(workspace, env, stack))
@@ -73,7 +73,8 @@ def run_schedules(workspace: Workspace) -> None:
             raise InputError(
                 "No Prefect server answers at PREFECT_API_URL. Start it, or unset that to get a local one."
             )
-        running.append(stack.enter_context(child([sys.executable, "-m", "flows.schedule"], workspace.root, env)))
+        serving = child([sys.executable, "-m", "flows.schedule"], workspace.root, env, own_session=True)
+        running.append(stack.enter_context(serving))
         while all(process.poll() is None for process in running):
             time.sleep(0.5)
         raise RunError("Prefect stopped by itself, so nothing is scheduled any more. Its last words are above.")

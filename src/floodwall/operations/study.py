@@ -1,17 +1,17 @@
 """The deployment study of one bundle, on simulated or on recorded traffic."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from floodwall.errors import InputError, TooLargeError
-from floodwall.evaluation.deployment import simulated_traffic, three_phases
-from floodwall.evaluation.network import network_effect
+from floodwall.evaluation.deployment import ThreePhases, simulated_traffic, three_phases
+from floodwall.evaluation.network import NetworkEffect, network_effect
 from floodwall.incidents.windows import GRACE, TICK
 from floodwall.runtime.bundle import Bundle
 from floodwall.traffic.magic import is_capture
-from floodwall.traffic.metering import opened
+from floodwall.traffic.metering import Packets
 from floodwall.traffic.packets import address_bits, address_text
 from floodwall.traffic.schema import Array
 from floodwall.traffic.sources import find_files
@@ -20,13 +20,21 @@ from floodwall.workspace import Workspace
 MAX_PACKETS = 5_000_000  # of the flood, and of the ordinary captures together; the study holds them in memory
 
 
+@dataclass(frozen=True)
+class Study(ThreePhases):
+    model: str
+    flood: str | None  # a recording's name
+    network: NetworkEffect
+
+
 def _packets(path: Path, most: int = MAX_PACKETS) -> Array:
-    chunks = []
-    with opened(path) as (capture, _):
-        for chunk in capture:
-            if capture.packets > most:
-                raise TooLargeError(f"With {path}, the study is over {MAX_PACKETS:,} packets. Give shorter captures.")
-            chunks.append(chunk)
+    packets, chunks = Packets([path]), []
+    for chunk in packets:
+        if packets.count > most:
+            raise TooLargeError(f"With {path}, the study is over {MAX_PACKETS:,} packets. Give shorter captures.")
+        chunks.append(chunk)
+    packets.say_what_was_left_out()
+    packets.require_undamaged()
     return np.concatenate(chunks)
 
 
@@ -49,7 +57,7 @@ def _recorded(flood: Path, ordinary: Path, victim: str | None) -> tuple[list[Arr
 
 def run_study(
     workspace: Workspace, bundle: Bundle, recorded: tuple[Path, Path] | None = None, victim: str | None = None
-) -> dict[str, Any]:
+) -> Study:
     """`recorded` is a flood's capture, and a file or folder of ordinary ones."""
     params = workspace.params
     if recorded:
@@ -57,6 +65,6 @@ def run_study(
         phases = three_phases(bundle, ordinary, flood, params.detect.hold_seconds, address)
     else:
         phases = three_phases(bundle, *simulated_traffic(params.seed), params.detect.hold_seconds)
-    delay = phases["alarm_delay"] or (TICK + GRACE) / 1e6
-    network = network_effect(bundle.manifest["operating_curve"], delay, params.network, params.seed)
-    return {"model": bundle.version, "flood": recorded[0].name if recorded else None, **phases, "network": network}
+    delay = phases.alarm_delay or (TICK + GRACE) / 1e6
+    network = network_effect(bundle.manifest.operating_curve, delay, params.network, params.seed)
+    return Study(**vars(phases), model=bundle.version, flood=recorded[0].name if recorded else None, network=network)

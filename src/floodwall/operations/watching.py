@@ -1,39 +1,62 @@
 """One drift check of a workspace's champion."""
 
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from floodwall.errors import CorruptBundleError
 from floodwall.monitoring import log
-from floodwall.monitoring.drift import assess
+from floodwall.monitoring.drift import add_overviews, assess
 from floodwall.monitoring.window import Reservoir
 from floodwall.progress import track
-from floodwall.reports.drift import publish
-from floodwall.runtime.bundle import REFERENCE
+from floodwall.reports.drift import DriftReport, Sample, publish
+from floodwall.runtime.bundle import REFERENCE, Bundle
+from floodwall.runtime.registry import Registry
 from floodwall.runtime.scorer import check_meter
 from floodwall.traffic.reader import read_records
+from floodwall.traffic.streams import is_pipe, name_of
 from floodwall.workspace import Workspace
 
 
-def check_drift(workspace: Workspace, file: Path | None = None) -> dict[str, Any]:
-    """Compare a file, or else the latest served traffic, with the champion's reference, and write the report."""
-    params, bundle = workspace.params, workspace.registry.champion()
-    if file:
-        sample = Reservoir(params.drift.window_rows, params.data.labels, np.random.default_rng(params.seed))
+def _sample(subject: str, seconds: Sequence[float], is_served: bool = False) -> Sample:
+    ends = (datetime.fromtimestamp(end(seconds), UTC) if seconds else None for end in (min, max))
+    return Sample(subject, next(ends), next(ends), is_served)
+
+
+def _served(workspace: Workspace) -> tuple[pl.DataFrame, Sample]:
+    window = log.latest(workspace.traffic, workspace.params.drift.window_rows)
+    logged = (window["logged"] / 1e9).to_list() if window.height else []
+    return window.drop("logged", strict=False), _sample("served traffic", logged, is_served=True)
+
+
+def _from_files(workspace: Workspace, bundle: Bundle, files: Sequence[Path]) -> tuple[pl.DataFrame, Sample]:
+    params = workspace.params
+    reservoir = Reservoir(params.drift.window_rows, params.data.labels, np.random.default_rng(params.seed))
+    for file in files:
         for batch in track(read_records(file, bundle.extra, ("protocol", "label")), "Reading", "batch"):
             check_meter(bundle, batch)
-            sample.offer(batch)
-        window = sample.frame()
-    else:
-        window = log.latest(workspace.traffic, params.drift.window_rows)
+            reservoir.offer(batch)
+    subject = Path(name_of(files[0])).name + (f" and {len(files) - 1:,} more" if files[1:] else "")
+    return reservoir.frame(), _sample(subject, [file.stat().st_mtime for file in files if not is_pipe(file)])
 
-    path = workspace.registry.folder(bundle.version) / REFERENCE
+
+def _reference(registry: Registry, bundle: Bundle) -> pl.DataFrame:
+    path = registry.folder(bundle.version) / REFERENCE
     try:
-        reference = pl.read_parquet(path.read_bytes())
-    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        return pl.read_parquet(path.read_bytes())
+    except (FileNotFoundError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise CorruptBundleError(f"{path} is missing or corrupt. Copy it back from build/gated, or retrain.") from error
+
+
+def check_drift(workspace: Workspace, files: Sequence[Path] = ()) -> DriftReport:
+    """Compare files, or else the latest served traffic, with the champion's reference, and write the report."""
+    params, registry = workspace.params, Registry.of(workspace)
+    bundle = registry.champion()
+    window, sample = _from_files(workspace, bundle, files) if files else _served(workspace)
+    reference = _reference(registry, bundle)
     drift = assess(window, bundle, reference, params.drift, params.gate)
-    return publish(drift, bundle, params.drift, file.name if file else "served traffic", workspace.reports / "drift")
+    add_overviews(drift, bundle, reference)
+    return publish(drift, bundle, params.drift, sample, workspace.reports / "drift")
