@@ -7,9 +7,9 @@ from pathlib import Path
 
 from benchmarks.rig import rig
 from experiments.lab import markdown
-from floodwall.errors import InputError, RunError
-from floodwall.files import write_text
-from floodwall.progress import say
+from floodwall.support.errors import InputError, RunError
+from floodwall.support.files import write_text
+from floodwall.support.progress import say
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="+", choices=["ratios", "commands", "scale", "soak"])

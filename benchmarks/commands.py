@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.inputs import varied, write_csv, write_pcap
 from benchmarks.rig import FLOODWALL, Rig, cost
 from experiments.lab import Table, table
-from floodwall.stages.scaffold import create
+from floodwall.pipeline.scaffold import create
 
 LIMITS = {"--help": 0.3, "score": 1.0}  # seconds, on the small input
 RUN_LIMIT = 300

@@ -9,11 +9,11 @@ from skl2onnx import to_onnx
 from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks.rig import Rig
-from floodwall.evasion.swaps import random_masks, swap
-from floodwall.features.transforms import matrix
-from floodwall.files import write_json
-from floodwall.traffic.dataset import Labelled, join, size, take
-from floodwall.traffic.schema import COLUMNS
+from floodwall.learning.datasets.labelled import Labelled
+from floodwall.learning.evasion.swaps import random_masks, swap
+from floodwall.records.columns import join, matrix, size, take
+from floodwall.records.schema import COLUMNS
+from floodwall.support.files import write_json
 
 
 def paper_hybrid(rig: Rig) -> Labelled:

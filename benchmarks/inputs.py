@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from floodwall.records.addresses import address_texts
+from floodwall.records.schema import COLUMNS, CORE, EXTRA, TCP, TIMES, Array
 from floodwall.simulation import legitimate
-from floodwall.simulation.stage import Stage
-from floodwall.simulation.talk import CLIENT, EPOCH, random_hosts
-from floodwall.traffic.packets import SYN, address_texts, in_time_order
-from floodwall.traffic.schema import COLUMNS, CORE, EXTRA, TCP, TIMES, Array
+from floodwall.simulation.conversations import CLIENT, EPOCH, random_hosts
+from floodwall.simulation.scene import Scene
+from floodwall.sources.packets.packet import SYN, in_time_order
 
 BATCH = 250_000
 CONVERSATIONS, FLOOD_RATE = 1400, 200_000  # a second
@@ -74,13 +75,13 @@ def write_csv(path: Path, parts: Iterator[pl.DataFrame], seed: int = 0) -> Path:
 
 def _traffic(flood: bool, packets: int, rng: np.random.Generator) -> Array:
     if flood:
-        stage = Stage(rng, 1.5 * packets / FLOOD_RATE + 1)
-        stage.flood(lambda talk: talk.send(CLIENT, flags=SYN, after=0), FLOOD_RATE, 0)
+        scene = Scene(rng, 1.5 * packets / FLOOD_RATE + 1)
+        scene.flood(lambda talk: talk.send(CLIENT, flags=SYN, after=0), FLOOD_RATE, 0)
     else:
-        stage = Stage(rng, packets / CONVERSATIONS / 10 + 3)
+        scene = Scene(rng, packets / CONVERSATIONS / 10 + 3)
         for script, share in legitimate.MIX.items():
-            stage.visit(script, CONVERSATIONS * share, 0, spread=True)
-    made = in_time_order(*stage.ordinary, *stage.attack)[:packets]
+            scene.visit(script, CONVERSATIONS * share, 0, spread=True)
+    made = in_time_order(*scene.ordinary, *scene.attack)[:packets]
     if len(made) < packets:
         raise ValueError(f"expected {packets} packets, simulated {len(made)}")
     return made

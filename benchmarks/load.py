@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import uvloop
 
-from floodwall.errors import RunError
+from floodwall.support.errors import RunError
 
 MAX_REQUESTS = 5_000_000
 _LENGTH = re.compile(rb"(?i)\r\ncontent-length: *(\d+)")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from benchmarks.inputs import write_pcap
 from benchmarks.rig import PEERS, Race, Rig, cost
-from floodwall.errors import RunError
-from floodwall.parallel import CORES
+from floodwall.support.errors import RunError
+from floodwall.support.parallel import CORES
 
 
 def _nfstream(capture: Path, packets: int, meters: int) -> float:

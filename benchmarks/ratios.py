@@ -3,7 +3,7 @@
 from benchmarks import packets, scoring, training
 from benchmarks.rig import Rig
 from experiments.lab import Table, table
-from floodwall.progress import say
+from floodwall.support.progress import say
 
 RACES = (
     *(scoring.batch, scoring.file, scoring.http),

@@ -17,13 +17,13 @@ from typing import NamedTuple
 import httpx
 import psutil
 
-from floodwall.errors import RunError
-from floodwall.operations.processes import child
-from floodwall.parallel import CORES
+from floodwall.pipeline.artifacts import Artifacts
+from floodwall.pipeline.scaffold import create
 from floodwall.runtime.registry import Registry
-from floodwall.stages.artifacts import Artifacts
-from floodwall.stages.scaffold import create
-from floodwall.workspace import Workspace
+from floodwall.support.errors import RunError
+from floodwall.support.parallel import CORES
+from floodwall.support.processes import child
+from floodwall.workspace.folder import Workspace
 
 ROOT = Path(__file__).parents[1]
 PEERS = ROOT / "benchmarks" / "peers"

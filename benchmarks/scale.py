@@ -11,11 +11,11 @@ import polars as pl
 from benchmarks.inputs import varied, write_csv, write_pcap
 from benchmarks.rig import FLOODWALL, Cost, Rig, cost
 from experiments.lab import Table, markdown, table
-from floodwall.files import read_json
-from floodwall.stages.repro import stage_names
-from floodwall.stages.scaffold import create
-from floodwall.traffic.dataset import SPLITS
-from floodwall.traffic.schema import CORE
+from floodwall.learning.datasets.labelled import SPLITS
+from floodwall.pipeline.repro import stage_names
+from floodwall.pipeline.scaffold import create
+from floodwall.records.schema import CORE
+from floodwall.support.files import read_json
 
 FULL_ROWS = 70_000_000
 FILES, LARGEST, ATTACKS_A_BENIGN, RARE_ROWS = 18, 2 / 7, 600, 100

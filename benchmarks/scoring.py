@@ -14,14 +14,14 @@ from benchmarks.forest import paper_forest
 from benchmarks.inputs import varied, write_csv
 from benchmarks.load import Pace, drive, post
 from benchmarks.rig import FLOODWALL, PEERS, Race, Rig, cost, seconds_of, served
-from floodwall.api.answers import ARROW_STREAM
-from floodwall.features.transforms import matrix
-from floodwall.files import read_json
+from floodwall.records.columns import columns_of, matrix
+from floodwall.records.schema import CORE
 from floodwall.runtime.registry import Registry
 from floodwall.runtime.scorer import judge
-from floodwall.traffic.reader import columns_of, to_batch
-from floodwall.traffic.schema import CORE
-from floodwall.traffic.table import Table
+from floodwall.service.answers import ARROW_STREAM
+from floodwall.sources.tables.reader import to_batch
+from floodwall.sources.tables.table import Table
+from floodwall.support.files import read_json
 
 CONNECTIONS = {"one": 16, "many": 6}
 ENGINES = {"sklearn": "scikit-learn", "onnx": "ONNX Runtime"}

@@ -14,13 +14,13 @@ import polars as pl
 from benchmarks.load import drive, post
 from benchmarks.rig import FLOODWALL, Rig, resident, served
 from experiments.lab import Table, table
-from floodwall.progress import track
+from floodwall.pipeline.artifacts import BASELINE
+from floodwall.pipeline.scaffold import create
+from floodwall.records.schema import CORE
 from floodwall.runtime.bundle import RECORD_MODEL, Bundle
 from floodwall.runtime.registry import Registry
 from floodwall.runtime.session import session
-from floodwall.stages.artifacts import BASELINE
-from floodwall.stages.scaffold import create
-from floodwall.traffic.schema import CORE
+from floodwall.support.progress import track
 
 ROUNDS, SECONDS, CONNECTIONS = 40, 15, 8
 MAX_GROWTH = 1.1  # from the second quarter to the last; the first fills caches

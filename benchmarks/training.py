@@ -10,11 +10,11 @@ import pandas as pd
 import torch
 
 from benchmarks.rig import Race, Rig
-from floodwall.features.transforms import signed_log
-from floodwall.synthesis.fidelity import correlation_error, fidelity
-from floodwall.synthesis.generate import synthesise
-from floodwall.traffic.identities import repair
-from floodwall.traffic.schema import Columns
+from floodwall.learning.synthesis.fidelity import correlation_error, fidelity
+from floodwall.learning.synthesis.generate import synthesise
+from floodwall.records.columns import signed_log
+from floodwall.records.identities import repair
+from floodwall.records.schema import Columns
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ import importlib
 import sys
 
 from experiments.lab import Lab
-from floodwall.errors import InputError
-from floodwall.workspace import Workspace
+from floodwall.support.errors import InputError
+from floodwall.workspace.folder import Workspace
 
 try:
     importlib.import_module(f"experiments.{sys.argv[1]}").run(Lab(Workspace.find().root))

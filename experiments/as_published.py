@@ -8,15 +8,15 @@ import numpy as np
 import polars as pl
 
 from experiments.lab import Lab
-from floodwall.detectors.shared import contract
-from floodwall.traffic.containers import read_tables
-from floodwall.traffic.dataset import Labelled
-from floodwall.traffic.intake import families_of
-from floodwall.traffic.labels import BENIGN, OTHER, UNLABELLED
-from floodwall.traffic.reader import chooser
-from floodwall.traffic.schema import CORE, EXTRA
-from floodwall.traffic.sources import find_files
-from floodwall.traffic.streams import opened
+from floodwall.learning.datasets.intake import families_of
+from floodwall.learning.datasets.labelled import Labelled
+from floodwall.learning.detectors.shared import contract
+from floodwall.records.labels import BENIGN, OTHER, UNLABELLED
+from floodwall.records.schema import CORE, EXTRA
+from floodwall.sources.folders import find_files
+from floodwall.sources.streams import opened
+from floodwall.sources.tables.containers import read_tables
+from floodwall.sources.tables.reader import chooser
 
 STANDARDISED = {"log": False, "scale": "standard"}
 

@@ -7,14 +7,14 @@ from scipy.special import logit
 
 from experiments.as_published import judged
 from experiments.lab import Lab, table
+from experiments.measures import recoverable
 from experiments.paper_b import plain_gan
-from floodwall.detectors.shared import contract
-from floodwall.evaluation.resampling import recoverable
-from floodwall.features.transforms import matrix
-from floodwall.params import DebiasParams
-from floodwall.synthesis.generate import synthesise
-from floodwall.synthesis.mixing import half_synthetic
-from floodwall.traffic.schema import CORE, Columns
+from floodwall.learning.detectors.shared import contract
+from floodwall.learning.synthesis.generate import synthesise
+from floodwall.learning.synthesis.mixing import half_synthetic
+from floodwall.records.columns import matrix
+from floodwall.records.schema import CORE, Columns
+from floodwall.workspace.params import DebiasParams
 
 SENSITIVE = DebiasParams().attributes
 OTHERS = [name for name in CORE if name not in SENSITIVE]

@@ -11,18 +11,18 @@ from typing import Any, Literal
 import polars as pl
 from ruamel.yaml import YAML
 
-from floodwall.detectors.shared import contract
-from floodwall.detectors.shared.exporting import export
-from floodwall.errors import InputError
-from floodwall.evaluation.figures import Figures
-from floodwall.evaluation.metrics import set_threshold
-from floodwall.files import write_json
+from floodwall.learning.detectors.shared import contract
+from floodwall.learning.detectors.shared.exporting import export
+from floodwall.learning.evaluation.figures import Figures
+from floodwall.learning.evaluation.thresholds import set_threshold
+from floodwall.pipeline.artifacts import Artifacts
+from floodwall.pipeline.stages import generate, hybrid, ingest, select
+from floodwall.pipeline.stages.evaluate import trial_on
 from floodwall.runtime.model import Model
-from floodwall.settings import OpenShare, Strict, load
-from floodwall.stages import generate, hybrid, ingest, select
-from floodwall.stages.artifacts import Artifacts
-from floodwall.stages.evaluate import trial_on
-from floodwall.workspace import Workspace
+from floodwall.support.errors import InputError
+from floodwall.support.files import write_json
+from floodwall.support.settings import OpenShare, Strict, load
+from floodwall.workspace.folder import Workspace
 
 Table = dict[str, Any]
 COLUMNS = ("Published", "Reproduced", "Floodwall's default")

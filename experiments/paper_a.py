@@ -11,18 +11,20 @@ import polars as pl
 
 from experiments.as_published import STANDARDISED, eighty_twenty, rates, raw_rows
 from experiments.lab import Lab, Table, comparison
-from floodwall.detectors.shared import contract
-from floodwall.detectors.shared.exporting import export
-from floodwall.evaluation.probes import resident_megabytes, speed
-from floodwall.evasion.swaps import random_masks, swap
-from floodwall.features.selection import anova_f
-from floodwall.params import DebiasParams, GenerateParams
+from experiments.measures import resident_megabytes
+from floodwall.learning.datasets.labelled import Labelled
+from floodwall.learning.detectors.shared import contract
+from floodwall.learning.detectors.shared.exporting import export
+from floodwall.learning.evaluation.probes import speed
+from floodwall.learning.evasion.swaps import random_masks, swap
+from floodwall.learning.features.selection import anova_f
+from floodwall.learning.synthesis.fidelity import Fidelity, fidelity
+from floodwall.learning.synthesis.generate import synthesise
+from floodwall.records.columns import take
+from floodwall.records.normalise import normalise
+from floodwall.records.schema import CORE, Columns
 from floodwall.runtime.model import Model
-from floodwall.synthesis.fidelity import Fidelity, fidelity
-from floodwall.synthesis.generate import synthesise
-from floodwall.traffic.dataset import Labelled, take
-from floodwall.traffic.normalise import normalise
-from floodwall.traffic.schema import CORE, Columns
+from floodwall.workspace.params import DebiasParams, GenerateParams
 
 MODELS = {"forest": "Forest", "ensemble": "Ensemble", "transformer": "Transformer"}
 # Table II: recall, F1. Tables III and IV: Adv-5 recall and F1, then Adv-9's. Table V: before, during, after.

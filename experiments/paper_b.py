@@ -8,14 +8,16 @@ import polars as pl
 
 from experiments.as_published import STANDARDISED, eighty_twenty, judged, raw_rows
 from experiments.lab import Lab, comparison
-from floodwall.detectors.shared import contract
-from floodwall.params import DebiasParams, GenerateParams
+from experiments.measures import cosine_similarity
+from floodwall.learning.datasets.labelled import Labelled
+from floodwall.learning.detectors.shared import contract
+from floodwall.learning.synthesis.fidelity import correlation_error, fidelity
+from floodwall.learning.synthesis.generate import synthesise
+from floodwall.learning.synthesis.mixing import half_synthetic
+from floodwall.records.columns import size, take
+from floodwall.records.schema import Columns
 from floodwall.reports.page import line
-from floodwall.synthesis.fidelity import correlation_error, cosine_similarity, fidelity
-from floodwall.synthesis.generate import synthesise
-from floodwall.synthesis.mixing import half_synthetic
-from floodwall.traffic.dataset import Labelled, size, take
-from floodwall.traffic.schema import Columns
+from floodwall.workspace.params import DebiasParams, GenerateParams
 
 FEATURES = (
     *("duration", "fwd_packets", "bwd_packets", "fwd_bytes", "bwd_bytes", "fwd_len_max", "fwd_len_min", "fwd_len_std"),

@@ -8,18 +8,18 @@ import polars as pl
 
 from experiments.as_published import STANDARDISED, eighty_twenty, judged, raw_rows
 from experiments.lab import Lab, comparison, table
-from floodwall.detectors.shared import contract
-from floodwall.evaluation.probes import confusion
-from floodwall.evaluation.resampling import cross_validate
-from floodwall.features.prepare import PrepareSettings, fit_preparation
-from floodwall.features.selection import choose_features
-from floodwall.features.transforms import matrix
-from floodwall.params import SelectParams
+from floodwall.learning.datasets.labelled import Labelled
+from floodwall.learning.detectors.shared import contract
+from floodwall.learning.evaluation.probes import confusion
+from floodwall.learning.evaluation.resampling import cross_validate
+from floodwall.learning.features.prepare import PrepareSettings, fit_preparation
+from floodwall.learning.features.selection import choose_features
+from floodwall.records.columns import matrix
+from floodwall.records.labels import BENIGN
+from floodwall.records.schema import CORE, Array, Columns
 from floodwall.reports.page import line
 from floodwall.runtime.model import Model
-from floodwall.traffic.dataset import Labelled
-from floodwall.traffic.labels import BENIGN
-from floodwall.traffic.schema import CORE, Array, Columns
+from floodwall.workspace.params import SelectParams
 
 # Min-max scaling comes first in the paper, but changes neither a forest's importances nor the standardised values.
 PREPARED = STANDARDISED | {"pca": 3}

@@ -1,8 +1,8 @@
 """The papers' tables and plots, as a page, as JSON and as Markdown for docs/papers.md."""
 
 from experiments.lab import Lab, cell, markdown
-from floodwall.files import read_json, write_json, write_text
 from floodwall.reports.page import chart, page
+from floodwall.support.files import read_json, write_json, write_text
 
 
 def run(lab: Lab) -> None:

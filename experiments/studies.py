@@ -12,16 +12,16 @@ import polars as pl
 
 from experiments.as_published import rates
 from experiments.lab import Lab, Run, Table, Trained, markdown, table
-from floodwall.evaluation.figures import Figures
-from floodwall.evaluation.metrics import set_threshold
-from floodwall.evasion.search import search, windows_of
-from floodwall.files import write_json, write_text
-from floodwall.progress import say
-from floodwall.stages import controls
-from floodwall.traffic.dataset import join, size, take
-from floodwall.traffic.metering import read_capture
-from floodwall.traffic.reader import read_records
-from floodwall.traffic.sources import find_files
+from floodwall.learning.evaluation.figures import Figures
+from floodwall.learning.evaluation.thresholds import set_threshold
+from floodwall.learning.evasion.search import search, windows_of
+from floodwall.pipeline.stages import controls
+from floodwall.records.columns import join, size, take
+from floodwall.sources.folders import find_files
+from floodwall.sources.packets.metering import read_capture
+from floodwall.sources.tables.reader import read_records
+from floodwall.support.files import write_json, write_text
+from floodwall.support.progress import say
 
 MODEL = "boosted"
 # The corrected files are the same traffic through another meter.

@@ -5,4 +5,4 @@ from flows.monitoring import monitoring
 from flows.training import training
 
 if __name__ == "__main__":
-    floodwall.serve_flows(training, monitoring)
+    floodwall.run_on_schedule(training, monitoring)

@@ -12,10 +12,11 @@ import numpy as np
 import polars as pl
 from ruamel.yaml import YAML
 
+from floodwall.learning.datasets.labelled import Labelled
+from floodwall.records.addresses import address_bits
+from floodwall.records.schema import COLUMNS, CORE, TCP
 from floodwall.simulation.demo import demo_records
-from floodwall.traffic.dataset import Labelled
-from floodwall.traffic.packets import PACKET, address_bits
-from floodwall.traffic.schema import COLUMNS, CORE, TCP
+from floodwall.sources.packets.packet import PACKET
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parents[1]

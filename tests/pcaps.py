@@ -2,8 +2,8 @@
 
 import struct
 
-from floodwall.traffic.packets import V4
-from floodwall.traffic.schema import TCP, UDP
+from floodwall.records.addresses import V4
+from floodwall.records.schema import TCP, UDP
 
 LINKS = {
     "ethernet": (1, lambda kind: bytes(12) + kind),

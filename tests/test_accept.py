@@ -8,19 +8,19 @@ import pytest
 from helpers import floodwall, read
 from test_incidents import FAST_FLOODS, load
 
-from floodwall.detectors.shared.victim import fit_victim_model
-from floodwall.incidents.training import captured_rows, simulated_rows, with_drawn_opinions
-from floodwall.incidents.watch import Watch
+from floodwall.detection.watch import Watch
+from floodwall.learning.datasets.rules import rules_for
+from floodwall.learning.datasets.windows import captured_rows, simulated_rows, with_drawn_opinions
+from floodwall.learning.detectors.shared.victim import fit_victim_model
 from floodwall.monitoring.drift import assess
+from floodwall.records.columns import columns_of, join
+from floodwall.records.normalise import normalise
+from floodwall.records.schema import CORE
 from floodwall.runtime.bundle import VICTIM_MODEL, Bundle
 from floodwall.runtime.registry import Registry
-from floodwall.traffic.dataset import join
-from floodwall.traffic.normalise import normalise
-from floodwall.traffic.reader import columns_of, read_records
-from floodwall.traffic.rules import rules_for
-from floodwall.traffic.schema import CORE
-from floodwall.traffic.sources import DataFile
-from floodwall.workspace import Workspace
+from floodwall.sources.folders import DataFile
+from floodwall.sources.tables.reader import read_records
+from floodwall.workspace.folder import Workspace
 
 pytestmark = pytest.mark.accept
 

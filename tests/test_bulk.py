@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.ensemble import ExtraTreesClassifier
 
-from floodwall.detectors.shared import contract
-from floodwall.detectors.shared.trees import fitted_forest
-from floodwall.features.transforms import matrix
+from floodwall.learning.detectors.shared import contract
+from floodwall.learning.detectors.shared.trees import fitted_forest
+from floodwall.records.columns import matrix
+from floodwall.records.schema import CORE
 from floodwall.runtime import bulk
 from floodwall.runtime.model import Model
 from floodwall.runtime.session import session
-from floodwall.traffic.schema import CORE
 
 
 def random_forest(rng, trees, leaves, features):

@@ -13,14 +13,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pcaps import LINKS, pcap, pcapng
 
-from floodwall.errors import InputError
-from floodwall.runtime.output import write_frames
-from floodwall.traffic import captures
-from floodwall.traffic.captures import Capture
-from floodwall.traffic.metering import STDIN, read_capture
-from floodwall.traffic.packets import FRAGMENT, SYN
-from floodwall.traffic.reader import read_records
-from floodwall.traffic.schema import CORE, UDP
+from floodwall.records.schema import CORE, FRAGMENT, UDP
+from floodwall.sources.packets import captures
+from floodwall.sources.packets.captures import Capture
+from floodwall.sources.packets.metering import STDIN, read_capture
+from floodwall.sources.packets.packet import SYN
+from floodwall.sources.tables.reader import read_records
+from floodwall.support.errors import InputError
+from floodwall.support.output import writing_frames
 
 T = 1_700_000_000_000_000
 PACKETS = np.concatenate(
@@ -137,7 +137,7 @@ def test_ctrl_c_on_a_pipe_writes_what_has_come(tmp_path):
 def test_no_records_leave_an_earlier_output_as_it_was(tmp_path, name):
     (out := tmp_path / name).write_text("yesterday")
     with pytest.raises(InputError, match="No record came"):
-        write_frames([], out, STDIN)
+        writing_frames([], out, STDIN)
     assert out.read_text() == "yesterday"
 
 

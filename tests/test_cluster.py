@@ -10,8 +10,8 @@ import pytest
 from helpers import BIN, as_cic, call, floodwall, set_params, simulated
 from servers import cluster, free_port, wait_for
 
-from floodwall.errors import InputError
-from floodwall.operations import cluster as spreading
+from floodwall.support import cluster as spreading
+from floodwall.support.errors import InputError
 
 
 def ingested(workspace):

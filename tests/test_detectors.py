@@ -7,13 +7,13 @@ import pytest
 import torch
 from helpers import labelled
 
-from floodwall.detectors import available
-from floodwall.detectors.shared import contract
-from floodwall.detectors.shared.exporting import export
-from floodwall.detectors.transformer import Transformer
-from floodwall.errors import InputError, RunError
-from floodwall.traffic.dataset import take
-from floodwall.traffic.schema import CORE
+from floodwall.learning.detectors import available
+from floodwall.learning.detectors.shared import contract
+from floodwall.learning.detectors.shared.exporting import export
+from floodwall.learning.detectors.transformer import Transformer
+from floodwall.records.columns import take
+from floodwall.records.schema import CORE
+from floodwall.support.errors import InputError, RunError
 
 TRAIN, HELD_OUT = labelled(), labelled(seed=2)
 QUICK = {"trees": 20, "max_steps": 120, "batch": 128, "learning_rate": 0.01}

@@ -3,14 +3,14 @@ import polars as pl
 import pytest
 from helpers import as_cic, floodwall_json, labelled, simulated
 
-from floodwall.errors import InputError
 from floodwall.monitoring import log
 from floodwall.monitoring.drift import assess
 from floodwall.monitoring.window import Reservoir
+from floodwall.records.schema import CORE, TIMES
 from floodwall.runtime.registry import Registry
-from floodwall.traffic.reader import read_records
-from floodwall.traffic.schema import CORE, TIMES
-from floodwall.workspace import Workspace
+from floodwall.sources.tables.reader import read_records
+from floodwall.support.errors import InputError
+from floodwall.workspace.folder import Workspace
 
 FRESH = labelled(3000, 3000, seed=4).frame.select(*CORE, "attack", "family", usable=True)
 

@@ -5,16 +5,17 @@ from helpers import ROOT, labelled, packet
 from hypothesis import given
 from hypothesis import strategies as st
 
-from floodwall.evasion.hybrid import harden
-from floodwall.evasion.realizable import KNOBS, Change, apply, change_from
-from floodwall.evasion.search import random_knobs, search, windows_of
-from floodwall.evasion.swaps import swap
-from floodwall.traffic.dataset import Labelled, size, take
-from floodwall.traffic.flows import core_of
-from floodwall.traffic.identities import possible
-from floodwall.traffic.meter import Meter
-from floodwall.traffic.schema import CORE, FLOW_TIMEOUT, TCP, UDP
-from floodwall.workspace import Workspace
+from floodwall.learning.datasets.labelled import Labelled
+from floodwall.learning.evasion.hybrid import harden
+from floodwall.learning.evasion.realizable import KNOBS, Change, apply, change_from
+from floodwall.learning.evasion.search import random_knobs, search, windows_of
+from floodwall.learning.evasion.swaps import swap
+from floodwall.records.columns import size, take
+from floodwall.records.identities import possible
+from floodwall.records.schema import CORE, FLOW_TIMEOUT, TCP, UDP
+from floodwall.sources.packets.converting import core_of
+from floodwall.sources.packets.meter import Meter
+from floodwall.workspace.folder import Workspace
 
 ROWS = labelled()
 ENDS = ("10.0.0.1:1000", "10.0.0.2:80")

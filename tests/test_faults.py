@@ -27,13 +27,13 @@ from helpers import (
 )
 from servers import serving, steady_load, wait_for
 
-from floodwall.errors import CorruptBundleError
 from floodwall.monitoring import log
+from floodwall.pipeline.repro import stale_stages
 from floodwall.runtime.bundle import Bundle
 from floodwall.runtime.registry import Registry
-from floodwall.stages.repro import stale_stages
-from floodwall.traffic.reader import read_records
-from floodwall.workspace import Workspace
+from floodwall.sources.tables.reader import read_records
+from floodwall.support.errors import CorruptBundleError
+from floodwall.workspace.folder import Workspace
 
 pytestmark = pytest.mark.xdist_group("faults")
 
@@ -44,7 +44,7 @@ KILLED_PROMOTIONS = """
 import itertools, os, signal, sys
 import floodwall, bentoml.models
 from floodwall.runtime.bundle import Bundle
-from floodwall.workspace import Workspace
+from floodwall.workspace.folder import Workspace
 
 workspace = Workspace.find()
 registry, reference = Registry.of(workspace), workspace.build / "gated/reference.parquet"

@@ -11,7 +11,7 @@ from pcaps import pcap
 from test_incidents import traffic
 
 from floodwall.monitoring.log import latest
-from floodwall.stages import scaffold
+from floodwall.pipeline import scaffold
 
 # Two tiny models trained on simulated traffic, what the service logged, and records with the later model's verdicts.
 STORED = ROOT / "tests/format1"

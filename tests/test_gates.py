@@ -5,13 +5,15 @@ from helpers import ROOT, labelled
 from scipy.stats import binomtest
 from sklearn.feature_selection import f_classif
 
-from floodwall.detectors.shared import contract
-from floodwall.evaluation.gates import failures, pick_winner, regressions
-from floodwall.evaluation.metrics import rate, set_threshold, threshold_for
-from floodwall.evaluation.trial import Trial
-from floodwall.features.selection import anova_f, rank_by_anova
-from floodwall.traffic.dataset import Labelled, size
-from floodwall.workspace import Workspace
+from floodwall.learning.datasets.labelled import Labelled
+from floodwall.learning.detectors.shared import contract
+from floodwall.learning.evaluation.gates import failures, pick_winner, regressions
+from floodwall.learning.evaluation.thresholds import set_threshold, threshold_for
+from floodwall.learning.evaluation.trial import Trial
+from floodwall.learning.features.selection import anova_f, rank_by_anova
+from floodwall.records.columns import size
+from floodwall.support.statistics import rate
+from floodwall.workspace.folder import Workspace
 
 PARAMS = Workspace(ROOT).params
 TRAIN, VALIDATION, TEST = (labelled(4000, 1200, seed) for seed in (1, 2, 3))

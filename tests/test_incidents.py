@@ -13,21 +13,22 @@ from helpers import BIN, ROOT, copy_workspace, floodwall, floodwall_json, set_pa
 from pcaps import pcap
 from servers import wait_for
 
-from floodwall.evaluation.deployment import three_phases
-from floodwall.evaluation.scenarios import leaves_ordinary_connections_alone, play
-from floodwall.incidents.targets import Lists
-from floodwall.incidents.watch import Verdicts, Watch
+from floodwall.detection.lists import Lists
+from floodwall.detection.watch import Verdicts, Watch
+from floodwall.learning.evaluation.deployment import three_phases
+from floodwall.learning.evaluation.scenarios import leaves_ordinary_connections_alone, play
+from floodwall.pipeline.stages import victim
+from floodwall.records.addresses import address_bits, address_text
+from floodwall.records.networks import Networks
 from floodwall.runtime.bundle import VICTIM_MODEL, Bundle
 from floodwall.runtime.registry import Registry
 from floodwall.simulation import floods, legitimate
+from floodwall.simulation.conversations import EPOCH, Conversations, random_hosts
 from floodwall.simulation.scenarios import scenario
-from floodwall.simulation.stage import HOST, Stage
-from floodwall.simulation.talk import EPOCH, Talk, random_hosts
-from floodwall.stages import victim
-from floodwall.traffic.captures import Capture
-from floodwall.traffic.networks import Networks
-from floodwall.traffic.packets import address_bits, address_text, in_time_order
-from floodwall.workspace import Workspace
+from floodwall.simulation.scene import HOST, Scene
+from floodwall.sources.packets.captures import Capture
+from floodwall.sources.packets.packet import in_time_order
+from floodwall.workspace.folder import Workspace
 
 pytestmark = pytest.mark.xdist_group("incidents")
 
@@ -69,12 +70,12 @@ def ordinary(data):
 
 def traffic(*floods_from_to, seconds=4, pool=None):
     """Ordinary visits throughout, and a SYN flood at each (rate, start, end)."""
-    stage = Stage(np.random.default_rng(0), seconds)
-    stage.visit(legitimate.api_call, 30, 0)
+    scene = Scene(np.random.default_rng(0), seconds)
+    scene.visit(legitimate.api_call, 30, 0)
     for rate, start, end in floods_from_to:
-        stage.seconds = end
-        stage.flood(lambda talk: talk.send(True, flags=floods.SYN, after=0), rate, start, pool)
-    packets = in_time_order(*stage.ordinary, *stage.attack)
+        scene.seconds = end
+        scene.flood(lambda talk: talk.send(True, flags=floods.SYN, after=0), rate, start, pool)
+    packets = in_time_order(*scene.ordinary, *scene.attack)
     return packets[packets["time"] < (EPOCH + seconds) * 1e6]
 
 
@@ -243,7 +244,7 @@ def test_late_packets_and_the_odd_reply_hide_no_flood(bundle):
     packets["time"][1::20] -= 1_500_000
     assert [event["event"] for event in Watch(bundle, 15).over(packets)] == ["start", "end"]
 
-    bots = Talk(rng := np.random.default_rng(0), np.zeros(30), random_hosts(rng, 30), HOST)
+    bots = Conversations(rng := np.random.default_rng(0), np.zeros(30), random_hosts(rng, 30), HOST)
     bots.udp(27_000)
     for client, times in ((True, 1), (False, 1), (True, 6000)):
         bots.send(client, 500, 0.0003, times=times)

@@ -8,7 +8,7 @@ from pcaps import pcap
 from servers import serving
 from test_incidents import traffic
 
-from floodwall.stages.scaffold import PARTS
+from floodwall.pipeline.scaffold import PARTS
 
 
 def test_the_wheel_makes_the_same_workspace_as_the_checkout(installed, tmp_path):

@@ -6,9 +6,10 @@ import polars as pl
 import pytest
 from helpers import SHRUNKEN, as_cic, read, set_params, simulated
 
-from floodwall.errors import InputError
-from floodwall.stages import ingest, scaffold, validate
-from floodwall.workspace import Workspace
+from floodwall.pipeline import scaffold
+from floodwall.pipeline.stages import ingest, validate
+from floodwall.support.errors import InputError
+from floodwall.workspace.folder import Workspace
 
 RECORDS = simulated(3000, 800)
 

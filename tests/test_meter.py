@@ -4,11 +4,11 @@ from helpers import packet
 from hypothesis import given
 from hypothesis import strategies as st
 
-from floodwall.traffic.flows import context_of, core_of
-from floodwall.traffic.identities import possible
-from floodwall.traffic.meter import Meter
-from floodwall.traffic.packets import ACK, FIN, RST
-from floodwall.traffic.schema import UDP
+from floodwall.records.identities import possible
+from floodwall.records.schema import UDP
+from floodwall.sources.packets.converting import context_of, core_of
+from floodwall.sources.packets.meter import Meter
+from floodwall.sources.packets.packet import ACK, FIN, RST
 
 CLIENT, SERVER = "10.0.0.1:1000", "10.0.0.2:80"
 

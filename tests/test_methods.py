@@ -7,18 +7,19 @@ from helpers import ROOT, as_cic, floodwall, labelled, read, set_params, simulat
 from scipy.special import logit
 from servers import serving
 
-from floodwall.detectors.shared import contract
-from floodwall.errors import InputError
-from floodwall.evaluation.resampling import cross_validate, recoverable
-from floodwall.features.selection import choose_features
-from floodwall.features.transforms import matrix
-from floodwall.params import DebiasParams, SelectParams
-from floodwall.synthesis import gan
-from floodwall.synthesis.concealing import Concealer
-from floodwall.synthesis.generate import synthesise
-from floodwall.traffic.dataset import Labelled
-from floodwall.traffic.schema import CORE
-from floodwall.workspace import Workspace
+from experiments.measures import recoverable
+from floodwall.learning.datasets.labelled import Labelled
+from floodwall.learning.detectors.shared import contract
+from floodwall.learning.evaluation.resampling import cross_validate
+from floodwall.learning.features.selection import choose_features
+from floodwall.learning.synthesis import gan
+from floodwall.learning.synthesis.concealing import Concealer
+from floodwall.learning.synthesis.generate import synthesise
+from floodwall.records.columns import matrix
+from floodwall.records.schema import CORE
+from floodwall.support.errors import InputError
+from floodwall.workspace.folder import Workspace
+from floodwall.workspace.params import DebiasParams, SelectParams
 
 TRAIN, HELD_OUT = labelled(), labelled(seed=2)
 GENERATE = Workspace(ROOT).params.generate

@@ -15,7 +15,7 @@ from servers import cluster, free_port, running, serving, steady_load, wait_for,
 
 HOLD = """
 import sys
-from floodwall.stages.exclusive import Workspace, exclusive_run
+from floodwall.pipeline.exclusive import Workspace, exclusive_run
 with exclusive_run(Workspace.find()):
     sys.stdin.read()
 """

@@ -9,7 +9,7 @@ from helpers import as_cic, call, champion, floodwall, floodwall_json, new_works
 
 from floodwall.runtime.bundle import Bundle
 from floodwall.runtime.registry import Registry
-from floodwall.workspace import Workspace
+from floodwall.workspace.folder import Workspace
 
 LOOSE = dict.fromkeys(("recall", "adv5_recall", "adv9_recall", "adaptive_recall", "family_recall"), 0)
 

@@ -11,14 +11,14 @@ from helpers import as_cic, simulated
 from hypothesis import given
 from hypothesis import strategies as st
 
-from floodwall.errors import InputError
-from floodwall.traffic import delimited
-from floodwall.traffic.dataset import join
-from floodwall.traffic.intake import Tally
-from floodwall.traffic.labels import family_of
-from floodwall.traffic.pieces import spans_of
-from floodwall.traffic.reader import read_records
-from floodwall.traffic.schema import CORE, EXTRA
+from floodwall.learning.datasets.intake import Tally
+from floodwall.records.columns import join
+from floodwall.records.labels import family_of
+from floodwall.records.schema import CORE, EXTRA
+from floodwall.sources.tables import delimited
+from floodwall.sources.tables.pieces import spans_of
+from floodwall.sources.tables.reader import read_records
+from floodwall.support.errors import InputError
 
 RECORDS = simulated().gather_every(60)
 CIC = as_cic(RECORDS)

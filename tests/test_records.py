@@ -6,11 +6,12 @@ from helpers import labelled
 from hypothesis import given
 from hypothesis import strategies as st
 
-from floodwall.traffic import dataset, merging
-from floodwall.traffic.hashing import content_key
-from floodwall.traffic.identities import possible, repair
-from floodwall.traffic.normalise import normalise
-from floodwall.traffic.schema import CORE
+from floodwall.learning.datasets import labelled as dataset
+from floodwall.learning.datasets import merging
+from floodwall.records.hashing import content_key
+from floodwall.records.identities import possible, repair
+from floodwall.records.normalise import normalise
+from floodwall.records.schema import CORE
 
 
 def record(**values):

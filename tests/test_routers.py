@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from floodwall.params import RouterParams
 from floodwall.simulation.arrivals import markov_modulated, poisson
 from floodwall.simulation.routers import Filter, queue, through
+from floodwall.workspace.params import RouterParams
 
 
 @pytest.mark.parametrize("load", [0.5, 1, 2])

@@ -8,14 +8,15 @@ import pytest
 from helpers import as_cic, read, set_params, simulated
 from pcaps import pcap
 
-from floodwall.errors import InputError
-from floodwall.settings import checked
+from floodwall.learning.datasets.rules import RulesFile
+from floodwall.pipeline import scaffold
+from floodwall.pipeline.stages import ingest
 from floodwall.simulation.scenarios import scenario
-from floodwall.stages import ingest, scaffold
-from floodwall.traffic.context import Clock
-from floodwall.traffic.reader import read_records
-from floodwall.traffic.rules import RulesFile
-from floodwall.workspace import Workspace
+from floodwall.sources.tables.reader import read_records
+from floodwall.sources.tables.times import Clock
+from floodwall.support.errors import InputError
+from floodwall.support.settings import checked
+from floodwall.workspace.folder import Workspace
 
 RECORDS = simulated().drop("label")
 

@@ -19,11 +19,11 @@ from helpers import ROOT, as_cic, call, champion, copy_workspace, floodwall, flo
 from servers import serving, steady_load, wait_for
 
 from benchmarks import load
-from floodwall.api.access import admits
 from floodwall.monitoring.log import latest
 from floodwall.runtime.bundle import Bundle
 from floodwall.runtime.registry import Registry
-from floodwall.workspace import Workspace
+from floodwall.service.access import admits
+from floodwall.workspace.folder import Workspace
 
 pytestmark = pytest.mark.xdist_group("service")
 

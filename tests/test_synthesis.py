@@ -6,12 +6,13 @@ import torch
 from helpers import ROOT, labelled
 from scipy.stats import ks_2samp
 
-from floodwall.synthesis import wgan
-from floodwall.synthesis.fidelity import correlation_error, fidelity, ks_distance
-from floodwall.synthesis.generate import synthesise
-from floodwall.traffic.identities import possible
-from floodwall.training import Adam
-from floodwall.workspace import Workspace
+from floodwall.learning.synthesis import wgan
+from floodwall.learning.synthesis.fidelity import correlation_error, fidelity
+from floodwall.learning.synthesis.generate import synthesise
+from floodwall.learning.training import Adam
+from floodwall.records.identities import possible
+from floodwall.support.statistics import ks_distance
+from floodwall.workspace.folder import Workspace
 
 DEFAULTS = Workspace(ROOT).params.generate
 

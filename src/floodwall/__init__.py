@@ -4,27 +4,23 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from floodwall.errors import InputError
+from floodwall.support.errors import InputError
 
 if TYPE_CHECKING:
-    from floodwall.api.hosting import Scorer, Service
-    from floodwall.champion import Champion, load
-    from floodwall.operations.deploying import serve_flows
-    from floodwall.operations.jobs import monitor, report_crash, retrain
+    from floodwall.pipeline.schedule.deploying import run_on_schedule
+    from floodwall.pipeline.schedule.jobs import monitor, report_crash, retrain
+    from floodwall.runtime.champion import Champion, load
+    from floodwall.service.hosting import Scorer, Service
 
-__all__ = ["Champion", "InputError", "Scorer", "Service", "load", "monitor", "report_crash", "retrain", "serve_flows"]
+__all__ = ["Champion", "InputError", "load"]
+__all__ += ["Scorer", "Service", "monitor", "report_crash", "retrain", "run_on_schedule"]  # for serving/ and flows/
 
 # Each is loaded on first use, so that the command line starts quickly.
 _HOMES = {
-    "Champion": "floodwall.champion",
-    "load": "floodwall.champion",
-    # For a workspace's serving/ and flows/.
-    "Scorer": "floodwall.api.hosting",
-    "Service": "floodwall.api.hosting",
-    "monitor": "floodwall.operations.jobs",
-    "report_crash": "floodwall.operations.jobs",
-    "retrain": "floodwall.operations.jobs",
-    "serve_flows": "floodwall.operations.deploying",
+    "runtime.champion": ("Champion", "load"),
+    "service.hosting": ("Scorer", "Service"),
+    "pipeline.schedule.jobs": ("monitor", "report_crash", "retrain"),
+    "pipeline.schedule.deploying": ("run_on_schedule",),
 }
 
 # These libraries phone home unless told otherwise before their first import.
@@ -39,6 +35,7 @@ os.environ.update(
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'floodwall' has no attribute '{name}'")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"floodwall.{home}"), name)
+    raise AttributeError(f"module 'floodwall' has no attribute '{name}'")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from floodwall.cli import models, operations, packets, records, training
-from floodwall.errors import InputError, RunError, explained
+from floodwall.support.errors import InputError, RunError, explained
 
 app = typer.Typer(
     help="Train, harden, gate and serve a DDoS detector.\n\nExample: floodwall init demo && cd demo && floodwall run",

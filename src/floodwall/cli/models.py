@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from floodwall.cli.options import AsJson, Version
-from floodwall.errors import InputError
-from floodwall.workspace import Workspace
+from floodwall.support.errors import InputError
+from floodwall.workspace.folder import Workspace
 
 if TYPE_CHECKING:
     from floodwall.runtime.registry import Registry

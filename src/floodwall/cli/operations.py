@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from floodwall.cli.options import AsJson, InputsOrServed
-from floodwall.workspace import Workspace
+from floodwall.workspace.folder import Workspace
 
 
 def serve(
@@ -19,7 +19,7 @@ def serve(
 
     Example: floodwall serve --port 3000
     """
-    from floodwall.api.launching import launch
+    from floodwall.service.launching import launch
 
     launch(Workspace.find(), "127.0.0.1" if host == "localhost" else host, port)
 
@@ -29,7 +29,7 @@ def package(as_json: AsJson = False) -> None:
 
     Example: floodwall package
     """
-    from floodwall.operations.packaging import build_bento
+    from floodwall.pipeline.packaging import build_bento
 
     built = build_bento(Workspace.find())
     print(json.dumps(asdict(built)) if as_json else f"Built {built.tag} in {built.path}")
@@ -42,10 +42,12 @@ def drift(paths: InputsOrServed = None, as_json: AsJson = False) -> None:
     """
     import msgspec
 
-    from floodwall.operations.watching import check_drift
-    from floodwall.traffic.inputs import files_in
+    from floodwall.monitoring.checking import check_drift
+    from floodwall.reports.drift import publish
+    from floodwall.sources.inputs import files_in
 
-    found = check_drift(Workspace.find(), files_in(paths or [], "records"))
+    workspace = Workspace.find()
+    found = publish(workspace, check_drift(workspace, files_in(paths or [], "records")))
     if as_json:
         print(json.dumps(msgspec.to_builtins(found), indent=2))
     else:
@@ -60,12 +62,12 @@ def schedule() -> None:
 
     Example: floodwall schedule
     """
-    from floodwall.stages.scaffold import attach, require_current
+    from floodwall.pipeline.scaffold import attach, require_current
 
     workspace = Workspace.find()
     require_current(workspace)
     attach(workspace)
     os.environ["PREFECT_HOME"] = str(workspace.state / "prefect")  # Prefect reads it on import
-    from floodwall.operations.scheduling import run_schedules
+    from floodwall.pipeline.schedule.serving import run_schedules
 
     run_schedules(workspace)

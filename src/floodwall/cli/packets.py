@@ -1,16 +1,16 @@
 """Commands that read packets. None of them sends one."""
 
 import json
+from contextlib import ExitStack
 from dataclasses import asdict
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from floodwall.cli.options import AsJson, Inputs, ModelVersion, Output
-from floodwall.errors import InputError
-from floodwall.workspace import Workspace
+from floodwall.support.errors import InputError
+from floodwall.workspace.folder import Workspace
 
 
 def meter(paths: Inputs, output: Output = Path("-")) -> None:
@@ -18,34 +18,26 @@ def meter(paths: Inputs, output: Output = Path("-")) -> None:
 
     Example: floodwall meter edge.pcap -o edge.parquet
     """
-    from floodwall.parallel import on_threads
-    from floodwall.progress import say, track
-    from floodwall.runtime.output import STDOUT, write_frames
-    from floodwall.traffic.flows import records_of
-    from floodwall.traffic.inputs import files_in
-    from floodwall.traffic.meter import Meter
-    from floodwall.traffic.metering import Packets
-    from floodwall.traffic.piped import with_silences
+    from floodwall.sources.inputs import files_in
+    from floodwall.sources.packets.converting import records_of
+    from floodwall.sources.packets.meter import Meter
+    from floodwall.sources.packets.metering import Packets
+    from floodwall.sources.packets.piped import with_silences
+    from floodwall.support.output import STDOUT, writing_frames
+    from floodwall.support.parallel import on_threads
+    from floodwall.support.progress import say, track
 
     files = files_in(paths, "captures")
     packets, table = Packets(files), Meter()
     chunks = with_silences(packets) if packets.is_live else track(packets, "Metering", "chunk")
-    flows = table.run(chunk for chunk in chunks if not isinstance(chunk, float))
-    write_frames(on_threads(records_of, flows), output, files)
+    finished = table.run(chunk for chunk in chunks if not isinstance(chunk, float))
+    with writing_frames(output, files) as writer:
+        for records in on_threads(records_of, finished):
+            writer.write(records)
     packets.say_what_was_left_out(table)
     wrote = "" if output == STDOUT else f" Wrote {output}."
     say(f"{packets.count:,} packets gave {table.next_number - 1:,} records.{wrote}")
     packets.require_undamaged()
-
-
-def _in_words(event: dict[str, Any]) -> str:
-    head = f"{datetime.fromtimestamp(event['time'], UTC):%Y-%m-%d %H:%M:%S}Z  {event['event']:5}  {event['victim']}"
-    head += f"  {' + '.join(event['vectors'])}"
-    rates = "{flows_per_second:,} flows/s, {packets_per_second:,} packets/s".format(**event)
-    if event["event"] == "end":
-        return f"{head}, peak {rates} ({event['reason']})"
-    sources = ", ".join(f"{source['address']} ({source['share']:.1%})" for source in event["top_sources"][:3])
-    return f"{head}, {rates}\n    from:   {sources or 'spoofed addresses'}\n    filter: {event['filter']}"
 
 
 def detect(
@@ -60,13 +52,15 @@ def detect(
 
     Example: tcpdump -U -s 128 -w - | floodwall detect - --json
     """
-    from floodwall.incidents.hook import Hook
-    from floodwall.operations.detecting import Detection
-    from floodwall.progress import say
+    from floodwall.detection.detecting import Detection
+    from floodwall.detection.events import Event
+    from floodwall.mitigation.hook import Hook
     from floodwall.runtime.registry import Registry
-    from floodwall.traffic.inputs import files_in
-    from floodwall.traffic.magic import is_capture
-    from floodwall.traffic.streams import STDIN
+    from floodwall.sources.inputs import files_in
+    from floodwall.sources.magic import is_capture
+    from floodwall.sources.streams import STDIN
+    from floodwall.support.output import writing_frames
+    from floodwall.support.progress import say
 
     workspace, starts = Workspace.find(), 0
     params = workspace.params.detect
@@ -78,20 +72,23 @@ def detect(
     # Looking at last week's traffic, or trying a challenger, must not ban anybody.
     acts = params.hook and (hook or (paths == [STDIN] and not model and is_capture(STDIN)))
     caller = Hook(params.hook, params.hook_seconds, workspace.root) if acts else None
-    detection = Detection(workspace, bundle, files_in(paths), dates)
+    files = files_in(paths)
+    detection = Detection(workspace, bundle, files, dates)
 
-    def raised(event: dict[str, Any]) -> None:
-        nonlocal starts
-        starts += event["event"] == "start"
+    with ExitStack() as stack:
         if caller:
-            caller(event)
-        print(json.dumps(event) if as_json else _in_words(event), flush=True)
-
-    try:
-        detection.run(raised, records)
-    finally:
-        if caller:
-            caller.finish()
+            stack.callback(caller.finish)
+        writer = stack.enter_context(writing_frames(records, files)) if records else None
+        for found in detection.findings(verdicts=bool(writer)):
+            if isinstance(found, Event):
+                starts += found.event == "start"
+                if caller:
+                    action: Literal["ban", "unban"] = "ban" if found.event == "start" else "unban"
+                    caller.call(action, found.victim, found.packets_per_second, found.as_json())
+                print(found.as_json() if as_json else found, flush=True)
+            elif writer:
+                writer.write(found.frame().with_row_index("row", writer.rows))
+    detection.require_all_read()
     incidents = "1 incident" if starts == 1 else f"{starts or 'No'} incidents"
     where = " in detect.own_networks" if params.own_networks else ""
     caveat = ", in the part that could be read" if detection.left_out else ""
@@ -108,10 +105,10 @@ def simulate(
 
     Example: floodwall simulate --flood syn.pcap --ordinary captures/
     """
-    from floodwall.files import write_text
-    from floodwall.operations.study import run_study
+    from floodwall.learning.evaluation.study import run_study
     from floodwall.reports.deployment import render
     from floodwall.runtime.registry import Registry
+    from floodwall.support.files import write_text
 
     if bool(flood) != bool(ordinary) or (victim and not flood):
         raise InputError("A recorded study needs both --flood and --ordinary. Give neither for a simulated one.")

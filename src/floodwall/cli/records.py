@@ -1,6 +1,7 @@
 """Commands that read files of records."""
 
 import json
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from floodwall.cli.options import AsJson, Inputs, InputsOrServed, ModelVersion, Output, Version
-from floodwall.workspace import Workspace
+from floodwall.workspace.folder import Workspace
 
 if TYPE_CHECKING:
-    from floodwall.operations.comparing import Comparison
-    from floodwall.traffic.intake import Tally
+    from floodwall.learning.datasets.intake import Tally
+    from floodwall.monitoring.comparing import Comparison
 
 
 def _print_tally(name: str, tally: "Tally") -> None:
@@ -28,11 +29,11 @@ def inspect(paths: Inputs, as_json: AsJson = False) -> None:
 
     Example: floodwall inspect monday.csv
     """
-    from floodwall.progress import track
-    from floodwall.traffic.inputs import files_in
-    from floodwall.traffic.intake import Tally
-    from floodwall.traffic.reader import read_records
-    from floodwall.traffic.streams import name_of
+    from floodwall.learning.datasets.intake import Tally
+    from floodwall.sources.inputs import files_in
+    from floodwall.sources.streams import name_of
+    from floodwall.sources.tables.reader import read_records
+    from floodwall.support.progress import track
 
     files, total = files_in(paths, "records"), Tally()
     for file in files:
@@ -60,12 +61,12 @@ def score(paths: Inputs, output: Output = Path("-"), model: ModelVersion = None)
 
     Example: floodwall score monday.csv -o verdicts.csv
     """
-    from floodwall.operations.scoring import score_files
-    from floodwall.progress import say
-    from floodwall.runtime.output import STDOUT
     from floodwall.runtime.registry import Registry
     from floodwall.runtime.scorer import VERDICTS
-    from floodwall.traffic.inputs import files_in
+    from floodwall.runtime.scoring_files import score_files
+    from floodwall.sources.inputs import files_in
+    from floodwall.support.output import STDOUT
+    from floodwall.support.progress import say
 
     workspace = Workspace.find()
     bundle = Registry.of(workspace).open(model)
@@ -104,21 +105,20 @@ def compare(
 
     Example: floodwall compare 3ec45ecef8a9 monday.csv
     """
-    from floodwall.operations import comparing
-    from floodwall.runtime.output import STDOUT, write_frames
+    from floodwall.monitoring import comparing
     from floodwall.runtime.registry import Registry
-    from floodwall.traffic.inputs import files_in
+    from floodwall.sources.inputs import files_in
+    from floodwall.support.output import STDOUT, writing_frames
 
     workspace, files = Workspace.find(), files_in(paths or [], "records")
     champion, challenger = bundles = [Registry.of(workspace).champion(), Registry.of(workspace).open(version)]
     found = comparing.Comparison(comparing.Side(champion.version), comparing.Side(challenger.version))
     records = comparing.records_in(files, workspace, bundles) if files else comparing.served_records(workspace, bundles)
-    differing = (found.add(comparing.with_verdicts(rows, champion, challenger)) for rows in records)
-    if output:
-        write_frames(differing, output, files)
-    else:
-        for _ in differing:
-            pass
+    with writing_frames(output, files) if output else nullcontext() as writer:
+        for rows in records:
+            differing = found.add(comparing.with_verdicts(rows, champion, challenger))
+            if writer:
+                writer.write(differing)
     if output == STDOUT:
         return
     if as_json:

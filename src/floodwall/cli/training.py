@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from floodwall.cli.options import Data
-from floodwall.errors import RunError
-from floodwall.workspace import Workspace
+from floodwall.support.errors import RunError
+from floodwall.workspace.folder import Workspace
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], data: Data = None) -> None:
@@ -17,16 +17,16 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], data: Data = No
 
     Example: floodwall init edge --data ~/flows
     """
-    from floodwall.stages.scaffold import create
+    from floodwall.pipeline.scaffold import create
 
     workspace = create(folder, data)
     print(f"{workspace.root} is ready. In it, `floodwall run` or `dvc repro` trains on {data or 'data.source'}.")
 
 
 def _print_outcome(workspace: Workspace) -> None:
-    from floodwall.files import read_as, read_json
+    from floodwall.pipeline.decision import Decision, decision_path
     from floodwall.runtime.registry import Registry
-    from floodwall.stages.decision import Decision, decision_path
+    from floodwall.support.files import read_as, read_json
 
     registry, measured = Registry.of(workspace), read_json(workspace.reports / "metrics.json")["champion"] or {}
     print(f"\nLast decision: {read_as(decision_path(workspace), Decision).text}")
@@ -51,10 +51,10 @@ def run(data: Data = None) -> None:
 
     Example: floodwall run --data ~/flows
     """
-    from floodwall.operations.processes import interrupt_on_signals
-    from floodwall.stages.exclusive import exclusive_run
-    from floodwall.stages.params_file import set_source
-    from floodwall.stages.repro import prepare, repro
+    from floodwall.pipeline.exclusive import exclusive_run
+    from floodwall.pipeline.params_file import set_source
+    from floodwall.pipeline.repro import prepare, repro
+    from floodwall.support.processes import interrupt_on_signals
 
     workspace = Workspace.find()
     interrupt_on_signals()
@@ -74,6 +74,6 @@ def stage(name: str, arguments: Annotated[list[str] | None, typer.Argument()] = 
 
     Example: floodwall stage train forest
     """
-    from floodwall.stages.running import run_stage
+    from floodwall.pipeline.running import run_stage
 
     run_stage(Workspace.find(), name, arguments or [])

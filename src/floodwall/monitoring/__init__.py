@@ -1,1 +1,1 @@
-"""The traffic log and the drift check."""
+"""Watching what is served: the traffic log, drift, challengers and notifications."""

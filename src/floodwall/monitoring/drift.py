@@ -13,14 +13,12 @@ import polars as pl
 from scipy.optimize import nnls
 from scipy.spatial import KDTree
 
-from floodwall.evaluation.metrics import Rate, rate
-from floodwall.features.transforms import matrix, signed_log
-from floodwall.params import DriftParams, GateParams
+from floodwall.records.columns import columns_of, matrix, signed_log
+from floodwall.records.identities import possible
+from floodwall.records.schema import CORE, title_of
 from floodwall.runtime.bundle import Bundle
-from floodwall.synthesis.fidelity import ks_distance
-from floodwall.traffic.identities import possible
-from floodwall.traffic.reader import columns_of
-from floodwall.traffic.schema import CORE, title_of
+from floodwall.support.statistics import Rate, ks_distance, rate
+from floodwall.workspace.params import DriftParams, GateParams
 
 SIGNIFICANCE = 1e-5  # for each feature; it allows for two dozen of them and for repeated records
 MIN_SIDE_ROWS = 100  # distinct records, for one side to be judged at all

@@ -9,8 +9,8 @@ import polars as pl
 from evidently import BinaryClassification, DataDefinition, Dataset, Report
 from evidently.presets import ClassificationPreset, DataDriftPreset, DataSummaryPreset
 
-from floodwall.features.transforms import signed_log
-from floodwall.traffic.schema import title_of
+from floodwall.records.columns import signed_log
+from floodwall.records.schema import title_of
 
 Snapshot = Any  # Evidently's result of one report
 

@@ -12,12 +12,12 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from floodwall.errors import InputError, RunError
-from floodwall.files import replacing
 from floodwall.monitoring.window import Reservoir
-from floodwall.progress import say
-from floodwall.traffic.reader import Batch
-from floodwall.traffic.schema import CORE
+from floodwall.records.schema import CORE
+from floodwall.sources.tables.reader import Batch
+from floodwall.support.errors import InputError, RunError
+from floodwall.support.files import replacing
+from floodwall.support.progress import say
 
 FORMAT, FORMAT_KEY = 1, b"floodwall.format"
 ROWS_A_FLUSH = 2500

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from floodwall.traffic.dataset import join, take
-from floodwall.traffic.labels import BENIGN, OTHER, UNLABELLED, family_of
-from floodwall.traffic.reader import Batch
-from floodwall.traffic.schema import Array, Columns
+from floodwall.records.columns import join, take
+from floodwall.records.labels import BENIGN, OTHER, UNLABELLED, family_of
+from floodwall.records.schema import Array, Columns
+from floodwall.sources.tables.reader import Batch
 
 _NO_CLASS = (OTHER, UNLABELLED, None)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from floodwall.operations.study import Study
+from floodwall.learning.evaluation.study import Study
 from floodwall.reports.page import chart, line, page
 
 

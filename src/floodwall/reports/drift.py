@@ -6,15 +6,17 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from floodwall.evaluation.metrics import Rate
-from floodwall.files import read_as, write_json, write_text
+from floodwall.monitoring.checking import Checked, Sample
 from floodwall.monitoring.drift import Drift, Shift, Status
-from floodwall.params import DriftParams
+from floodwall.records.schema import COLUMNS
 from floodwall.reports import evidently_pages
 from floodwall.reports.page import moment, page
 from floodwall.reports.svg import cumulative
 from floodwall.runtime.bundle import Bundle
-from floodwall.traffic.schema import COLUMNS
+from floodwall.support.files import read_as, write_json, write_text
+from floodwall.support.statistics import Rate
+from floodwall.workspace.folder import Workspace
+from floodwall.workspace.params import DriftParams
 
 SHOWN_COLUMNS = 6
 
@@ -25,25 +27,13 @@ _HEADLINES = {
 }
 
 
-@dataclass(frozen=True)
-class Sample:
-    """What was checked, and when it was logged or its files were last written."""
-
-    subject: str
-    oldest: datetime | None = None
-    newest: datetime | None = None
-    is_served: bool = False
-
-    def age(self, now: datetime) -> str:
-        if not self.oldest or not self.newest:
-            return ""
-        hours = max((now - self.newest).total_seconds(), 0) / 3600
-        ago = f"{hours * 60:.0f} min" if hours < 2 else f"{hours:.0f} hours" if hours < 48 else f"{hours / 24:.0f} days"
-        if self.is_served:
-            return (
-                f"The records were logged from {moment(self.oldest)} to {moment(self.newest)}, {ago} before this check."
-            )
-        return f"The data was last written at {moment(self.newest)}, {ago} before this check."
+def _age(sample: Sample, now: datetime) -> str:
+    if not sample.oldest or not sample.newest:
+        return ""
+    hours = max((now - sample.newest).total_seconds(), 0) / 3600
+    ago = f"{hours * 60:.0f} min" if hours < 2 else f"{hours:.0f} hours" if hours < 48 else f"{hours / 24:.0f} days"
+    what = f"The records were logged from {moment(sample.oldest)} to" if sample.is_served else "The data was written at"
+    return f"{what} {moment(sample.newest)}, {ago} before this check."
 
 
 @dataclass(frozen=True)
@@ -113,8 +103,10 @@ def _earlier(folder: Path) -> list[DriftReport]:
     return [read_as(path, DriftReport) for path in sorted(folder.glob("[0-9]*.json"), reverse=True)]
 
 
-def publish(drift: Drift, bundle: Bundle, params: DriftParams, sample: Sample, folder: Path) -> DriftReport:
+def publish(workspace: Workspace, checked: Checked) -> DriftReport:
     """Write the page, its figures as JSON, Evidently's reports and the index."""
+    drift, bundle, sample = checked.drift, checked.bundle, checked.sample
+    params, folder = workspace.params.drift, workspace.reports / "drift"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         now, checks = datetime.now(UTC), _earlier(folder)
@@ -144,7 +136,7 @@ def publish(drift: Drift, bundle: Bundle, params: DriftParams, sample: Sample, f
             shifts=drift.shifts,
             oldest=sample.oldest,
             newest=sample.newest,
-            age=sample.age(now),
+            age=_age(sample, now),
             evidently=evidently,
         )
         write_text(path, _page(report, drift, bundle, params))

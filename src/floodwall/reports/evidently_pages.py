@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from floodwall.files import write_text
+from floodwall.support.files import write_text
 
 PROJECT = "Floodwall drift checks"
 KEPT_CHECKS = 24  # each takes about 15 MB

@@ -6,19 +6,19 @@ from datetime import datetime
 
 from markupsafe import Markup
 
-from floodwall.evaluation.controls import Controls
-from floodwall.evaluation.figures import Evaluated
-from floodwall.evaluation.findings import Validation
-from floodwall.evaluation.gates import TITLES
-from floodwall.evaluation.probes import GIVEAWAY, Reliance, Speed
-from floodwall.evaluation.verdict import Verdict
-from floodwall.operations.study import Study
+from floodwall.learning.datasets.summary import DataSummary
+from floodwall.learning.evaluation.controls import Controls
+from floodwall.learning.evaluation.figures import Evaluated
+from floodwall.learning.evaluation.findings import Validation
+from floodwall.learning.evaluation.gates import TITLES
+from floodwall.learning.evaluation.probes import GIVEAWAY, Reliance, Speed
+from floodwall.learning.evaluation.study import Study
+from floodwall.learning.evaluation.verdict import Verdict
+from floodwall.learning.synthesis.fidelity import Fidelity
+from floodwall.records.schema import COLUMNS, Columns
 from floodwall.reports.deployment import study_charts
 from floodwall.reports.page import Trace, bars, chart, line, page
 from floodwall.reports.svg import cumulative
-from floodwall.synthesis.fidelity import Fidelity
-from floodwall.traffic.schema import COLUMNS, Columns
-from floodwall.traffic.summary import DataSummary
 
 # Key, title, and whether it reads best as a percentage.
 _ROWS = (

@@ -3,8 +3,8 @@
 import numpy as np
 from markupsafe import Markup
 
+from floodwall.records.schema import Array
 from floodwall.reports.page import COLOURS, page
-from floodwall.traffic.schema import Array
 
 
 def cumulative(title: str, unit: str, samples: dict[str, Array]) -> Markup:

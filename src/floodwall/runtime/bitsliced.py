@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from floodwall.compiling import compiled
-from floodwall.traffic.schema import Array
+from floodwall.records.schema import Array
+from floodwall.support.compiling import compiled
 
 WORDS = 64
 BLOCK = 64 * WORDS  # rows

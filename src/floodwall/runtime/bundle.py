@@ -9,11 +9,11 @@ from typing import Any
 
 import msgspec
 
-from floodwall.errors import CorruptBundleError, InputError
-from floodwall.files import read_json, write_bytes, write_json
+from floodwall.records.schema import CORE
 from floodwall.runtime.manifest import FORMAT, Manifest
 from floodwall.runtime.model import Model
-from floodwall.traffic.schema import CORE
+from floodwall.support.errors import CorruptBundleError, InputError
+from floodwall.support.files import read_json, write_bytes, write_json
 
 MANIFEST, REFERENCE = "manifest.json", "reference.parquet"
 RECORD_MODEL, VICTIM_MODEL, FAMILY_MODEL = "record.onnx", "victim.onnx", "family.onnx"  # the last is optional

@@ -3,10 +3,19 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from floodwall.traffic.dialects import Meter
-from floodwall.traffic.summary import Group
+from floodwall.sources.tables.dialects import Meter
 
 FORMAT = 2
+
+
+@dataclass(frozen=True)
+class Group:
+    """One source's benign records, or those of one of its attack families."""
+
+    source: str
+    family: str
+    distinct: int
+    rows: int
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from floodwall.parallel import CORES
+from floodwall.records.schema import Array, Columns
 from floodwall.runtime.session import Run, session
-from floodwall.traffic.schema import Array, Columns
+from floodwall.support.parallel import CORES
 
 CHUNK_ROWS = 4096
 BULK_ROWS = 200  # a call; the kernel for many rows costs as much for fewer

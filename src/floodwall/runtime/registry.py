@@ -10,10 +10,10 @@ from typing import Literal
 
 import msgspec
 
-from floodwall.errors import CorruptBundleError, InputError
-from floodwall.files import open_like_its_parent, read_json, sync, write_json
 from floodwall.runtime.bundle import MANIFEST, REFERENCE, Bundle
-from floodwall.workspace import Workspace
+from floodwall.support.errors import CorruptBundleError, InputError
+from floodwall.support.files import open_like_its_parent, read_json, sync, write_json
+from floodwall.workspace.folder import Workspace
 
 FORMAT = 1
 NAME = "floodwall"

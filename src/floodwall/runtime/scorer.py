@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from floodwall.errors import InputError
+from floodwall.records.columns import take
+from floodwall.records.schema import Array, Columns
 from floodwall.runtime.bundle import Bundle
-from floodwall.traffic.dataset import take
-from floodwall.traffic.dialects import WHY_METERS_DIFFER
-from floodwall.traffic.reader import Batch
-from floodwall.traffic.schema import Array, Columns
+from floodwall.sources.tables.dialects import WHY_METERS_DIFFER
+from floodwall.sources.tables.reader import Batch
+from floodwall.support.errors import InputError
 
 VERDICTS = ("benign", "attack", "invalid")
 INVALID = VERDICTS.index("invalid")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import onnxruntime
 
-from floodwall.traffic.schema import Array
+from floodwall.records.schema import Array
 
 Run = Callable[[Array], Array]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from floodwall.traffic.schema import Array
+from floodwall.records.schema import Array
 
 LULL = 0.3  # a flood's quiet state, as a share of its loud one
 SOJOURN = 0.7  # mean seconds in a state

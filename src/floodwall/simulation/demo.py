@@ -3,14 +3,14 @@
 import numpy as np
 import polars as pl
 
+from floodwall.records.addresses import address_bits
+from floodwall.records.labels import BENIGN
+from floodwall.records.schema import Array
 from floodwall.simulation import floods, legitimate
 from floodwall.simulation.arrivals import markov_modulated, poisson
-from floodwall.simulation.talk import Talk, random_hosts
-from floodwall.traffic.flows import context_of, core_of
-from floodwall.traffic.labels import BENIGN
-from floodwall.traffic.meter import Meter
-from floodwall.traffic.packets import address_bits
-from floodwall.traffic.schema import Array
+from floodwall.simulation.conversations import Conversations, random_hosts
+from floodwall.sources.packets.converting import records_of
+from floodwall.sources.packets.meter import Meter
 
 SECONDS = 60
 SERVER = address_bits("203.0.113.10")[1]
@@ -18,8 +18,8 @@ SERVER = address_bits("203.0.113.10")[1]
 
 def _records(packets: Array, label: str) -> list[pl.DataFrame]:
     return [
-        context_of(flows).hstack(pl.DataFrame(core_of(flows))).with_columns(label=pl.lit(label), simulated=True)
-        for flows in Meter().run([packets])
+        records_of(entries).drop("handshake").with_columns(label=pl.lit(label), simulated=True)
+        for entries in Meter().run([packets])
     ]
 
 
@@ -33,7 +33,7 @@ def demo_records(conversations: int, attacks: int, seed: int) -> pl.DataFrame:
     parts = []
     for label, script, arrivals, count in scripts:
         starts = arrivals(rng, count / SECONDS, 0, SECONDS)
-        talk = Talk(rng, starts, random_hosts(rng, len(starts)), SERVER)
+        talk = Conversations(rng, starts, random_hosts(rng, len(starts)), SERVER)
         script(talk)
         parts += _records(talk.packets(), label)
     return pl.concat(parts).sort("time", maintain_order=True)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from floodwall.simulation.talk import CLIENT, SERVER, WINDOWS, Talk
-from floodwall.traffic.packets import ACK, RST, SYN
+from floodwall.simulation.conversations import CLIENT, SERVER, WINDOWS, Conversations
+from floodwall.sources.packets.packet import ACK, RST, SYN
 
 SEARCH_PAGE = 11_595  # bytes; the costly page that HTTP floods ask for, and some visitors too
 
@@ -13,7 +13,7 @@ SEARCH_PAGE = 11_595  # bytes; the costly page that HTTP floods ask for, and som
 AMPLIFIERS = {53: (900, 1472), 123: (440, 468), 161: (500, 1472), 389: (1200, 1472), 1434: (380, 700), 1900: (280, 400)}
 
 
-def syn(talk: Talk, one_tool: bool = False) -> None:
+def syn(talk: Conversations, one_tool: bool = False) -> None:
     """The victim answers some, again and again, and nobody completes the handshake."""
     talk.server_port = 80
     talk.window = talk.rng.choice([*WINDOWS, 512, 1024, 5840, 5840], 1 if one_tool else talk.count)
@@ -27,14 +27,14 @@ def syn(talk: Talk, one_tool: bool = False) -> None:
     talk.send(CLIENT, flags=SYN, after=talk.spread(12, 0.3), times=talk.chance(0.25) * talk.between(1, 4))
 
 
-def udp(talk: Talk) -> None:
+def udp(talk: Conversations) -> None:
     talk.udp(talk.between(1, 65535))
     length = talk.rng.choice([64, 330, 512, 1024, 1400], talk.count)
     talk.send(CLIENT, length, 0)
     talk.send(CLIENT, length, talk.spread(0.01, 0.8), times=talk.between(0, 8), vary=talk.chance(0.5) * 60, jitter=0.7)
 
 
-def reflection(talk: Talk, ports: tuple[int, ...] = tuple(AMPLIFIERS)) -> None:
+def reflection(talk: Conversations, ports: tuple[int, ...] = tuple(AMPLIFIERS)) -> None:
     """Answers to questions that the victim never asked."""
     talk.udp(talk.between(1024, 65535))
     which = talk.rng.integers(len(ports), size=talk.count)
@@ -43,7 +43,7 @@ def reflection(talk: Talk, ports: tuple[int, ...] = tuple(AMPLIFIERS)) -> None:
     talk.send(CLIENT, shortest, talk.spread(0.002, 1), times=talk.between(1, 4), vary=longest - shortest)
 
 
-def http(talk: Talk) -> None:
+def http(talk: Conversations) -> None:
     """Real connections that ask for a costly page, with scant headers, and hang up."""
     talk.server_port = 80
     talk.handshake()
@@ -52,7 +52,7 @@ def http(talk: Talk) -> None:
 
 
 def datagrams(
-    talk: Talk, length: float, vary: int = 0, source: int | None = None, destination: int | None = None
+    talk: Conversations, length: float, vary: int = 0, source: int | None = None, destination: int | None = None
 ) -> None:
     """One tool's or one reflector's datagrams, a few to each flow."""
     talk.udp(destination or talk.between(1024, 65535))
@@ -60,13 +60,13 @@ def datagrams(
     talk.send(CLIENT, length, 0.001, times=talk.between(1, talk.rng.choice([1, 1, 4])), vary=vary)
 
 
-def segments(talk: Talk, flags: int) -> None:
+def segments(talk: Conversations, flags: int) -> None:
     """TCP that belongs to no connection."""
     talk.send(CLIENT, talk.rng.choice([0, 0, 0, 900]), 0.001, flags, times=talk.between(1, talk.rng.choice([1, 2])))
     talk.send(SERVER, flags=RST, times=int(talk.rng.random() < 0.5 and not flags & RST))
 
 
-def portless(talk: Talk, protocol: int) -> None:
+def portless(talk: Conversations, protocol: int) -> None:
     talk.protocol = protocol
     talk.send(
         CLIENT,
@@ -77,4 +77,4 @@ def portless(talk: Talk, protocol: int) -> None:
     )
 
 
-FAMILIES: dict[str, Callable[[Talk], None]] = {"syn": syn, "udp": udp, "reflection": reflection, "http": http}
+FAMILIES: dict[str, Callable[[Conversations], None]] = {"syn": syn, "udp": udp, "reflection": reflection, "http": http}

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from floodwall.simulation import floods
-from floodwall.simulation.talk import CLIENT, MSS, SERVER, Talk
-from floodwall.traffic.packets import ACK, PSH, RST, SYN
+from floodwall.simulation.conversations import CLIENT, MSS, SERVER, Conversations
+from floodwall.sources.packets.packet import ACK, PSH, RST, SYN
 
 
-def web(talk: Talk) -> None:
+def web(talk: Conversations) -> None:
     talk.handshake()
     talk.fetch(talk.between(200, 700), talk.spread(3500, 0.3))
     for _ in range(3):
@@ -18,7 +18,7 @@ def web(talk: Talk) -> None:
     talk.close(np.minimum(talk.spread(0.5, 2), 60))
 
 
-def page(talk: Talk) -> None:
+def page(talk: Conversations) -> None:
     """One plain request, by a browser or a script."""
     talk.server_port = 80
     talk.handshake()
@@ -32,7 +32,7 @@ def page(talk: Talk) -> None:
     talk.close(np.minimum(talk.spread(0.05, 2), 60))
 
 
-def shell(talk: Talk) -> None:
+def shell(talk: Conversations) -> None:
     talk.server_port = 22
     talk.handshake()
     talk.fetch(talk.between(900, 1400), talk.between(1500, 3000))
@@ -42,7 +42,7 @@ def shell(talk: Talk) -> None:
     talk.close(talk.spread(2, 1))
 
 
-def failed_connection(talk: Talk) -> None:
+def failed_connection(talk: Conversations) -> None:
     """Refused, or retried with the usual back-off and never answered."""
     refused = talk.chance(0.5)
     talk.send(CLIENT, flags=SYN, after=0)
@@ -51,7 +51,7 @@ def failed_connection(talk: Talk) -> None:
         talk.send(CLIENT, flags=SYN, after=2.0**attempt, times=~refused, jitter=0.01)
 
 
-def lookup(talk: Talk) -> None:
+def lookup(talk: Conversations) -> None:
     """DNS, with the odd large answer and the odd lost one."""
     talk.udp(53)
     question, answered = talk.between(25, 70), talk.chance(0.96)
@@ -60,13 +60,13 @@ def lookup(talk: Talk) -> None:
     talk.send(SERVER, question + talk.spread(60, 1), talk.rtt, times=answered)
 
 
-def clock_sync(talk: Talk) -> None:
+def clock_sync(talk: Conversations) -> None:
     talk.udp(123)
     talk.send(CLIENT, 48, 0)
     talk.send(SERVER, 48, talk.rtt)
 
 
-def quic(talk: Talk) -> None:
+def quic(talk: Conversations) -> None:
     talk.udp(443)
     talk.send(CLIENT, 1200, 0, vary=150)
     talk.send(SERVER, 1200, 0.0005, times=3, vary=150)
@@ -75,7 +75,7 @@ def quic(talk: Talk) -> None:
         talk.send(SERVER, 1000, 0.001, times=talk.between(1, 12), vary=350)
 
 
-def call(talk: Talk) -> None:
+def call(talk: Conversations) -> None:
     talk.udp(talk.between(10_000, 20_000))
     frame = talk.rng.choice([60, 100, 172], talk.count)
     for _ in range(3):
@@ -83,32 +83,32 @@ def call(talk: Talk) -> None:
             talk.send(side, frame, 0.02, times=talk.between(3, 25), vary=20)
 
 
-def tunnel(talk: Talk) -> None:
+def tunnel(talk: Conversations) -> None:
     """A VPN or a game: bursts of datagrams that only their answers tell from a flood."""
     floods.udp(talk)
     talk.send(SERVER, talk.between(30, 900), 0.0005, times=talk.between(1, 2) * talk.chance(0.999))
 
 
-def notification(talk: Talk) -> None:
+def notification(talk: Conversations) -> None:
     """A zone update or a trap from a server, which only its acknowledgement tells from a reflection."""
     floods.reflection(talk)
     talk.send(SERVER, talk.between(30, 200), 0.0005, times=talk.chance(0.999))
 
 
-def telemetry(talk: Talk) -> None:
+def telemetry(talk: Conversations) -> None:
     """Logs and announcements, which nobody answers."""
     talk.udp(talk.rng.choice([514, 8125], talk.count))
     talk.send(CLIENT, talk.spread(80, 0.4), talk.spread(4, 0.6), times=talk.between(1, 6), vary=40, jitter=0.5)
 
 
-def export(talk: Talk) -> None:
+def export(talk: Conversations) -> None:
     """Full datagrams of flow or metric data every few seconds, which only their pace tells from a flood."""
     talk.udp(talk.rng.choice([2055, 6343], talk.count))
     length = np.where(talk.chance(0.5), talk.rng.choice([512, 1024, 1400], talk.count), talk.between(300, 1400))
     talk.send(CLIENT, length, talk.spread(6, 0.35), times=talk.between(2, 9), vary=talk.chance(0.5) * 70, jitter=0.4)
 
 
-def api_call(talk: Talk, uniform: bool = False, speaking: float = 1) -> None:
+def api_call(talk: Conversations, uniform: bool = False, speaking: float = 1) -> None:
     """A short exchange, as a crowd makes by the thousand."""
     talk.handshake()
     sizes = [talk.between(60, 900), talk.between(100, 1400)]
@@ -120,7 +120,7 @@ def api_call(talk: Talk, uniform: bool = False, speaking: float = 1) -> None:
     talk.send(CLIENT, flags=RST | ACK, after=talk.spread(0.05, 1), times=ending == 1)
 
 
-def download(talk: Talk, rate: float, over_quic: bool) -> None:
+def download(talk: Conversations, rate: float, over_quic: bool) -> None:
     """The client fetches `rate` full packets a second, for a second."""
     if over_quic:
         talk.udp(443)
@@ -133,7 +133,7 @@ def download(talk: Talk, rate: float, over_quic: bool) -> None:
 
 
 # Each kind's share of the conversations on an ordinary network.
-MIX: dict[Callable[[Talk], None], float] = {
+MIX: dict[Callable[[Conversations], None], float] = {
     web: 0.13,
     api_call: 0.06,
     page: 0.15,

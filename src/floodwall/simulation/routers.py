@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from floodwall.compiling import compiled
-from floodwall.params import RouterParams
-from floodwall.traffic.schema import Array
+from floodwall.records.schema import Array
+from floodwall.support.compiling import compiled
+from floodwall.workspace.params import RouterParams
 
 
 @compiled()

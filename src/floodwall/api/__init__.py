@@ -1,1 +1,0 @@
-"""The HTTP interface, as a plain ASGI application. serving/service.py runs it under BentoML."""

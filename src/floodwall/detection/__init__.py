@@ -1,0 +1,1 @@
+"""From flows to incidents: which address is under which attack."""

@@ -1,0 +1,66 @@
+"""What the operator is told of an incident. docs/captures.md describes each field."""
+
+import json
+from datetime import UTC, datetime
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from floodwall.records.addresses import address_text
+from floodwall.records.flows import Flows
+from floodwall.records.schema import Array
+from floodwall.records.vectors import Kind, Vector
+
+TOP_SOURCES = 10
+EndReason = Literal["quiet", "input ended"]
+
+
+class Sender(msgspec.Struct, frozen=True):
+    address: str
+    share: float  # of the packets
+
+
+def top_senders(vector: Vector, flows: Flows, packets: Array) -> list[Sender] | None:
+    """The heaviest, or None if the addresses look forged."""
+    _, first, which = np.unique(flows.src_lo, return_index=True, return_inverse=True)
+    shares = np.bincount(which, packets) / packets.sum()
+    # Reflectors and connected peers are real. Otherwise, a new address for nearly every flow is forgery.
+    are_real = vector.kind in (Kind.ESTABLISHED, Kind.REPLY, Kind.SYN_ACK, Kind.STREAM)
+    if not are_real and len(first) > max(0.7 * len(flows), 5 * TOP_SOURCES) and packets.mean() < 5:
+        return None
+    return [
+        Sender(address_text(flows.src_hi[first[at]], flows.src_lo[first[at]]), round(float(shares[at]), 4))
+        for at in np.argsort(-shares, kind="stable")[:TOP_SOURCES]
+    ]
+
+
+class Event(msgspec.Struct, frozen=True, omit_defaults=True):
+    event: Literal["start", "end"]
+    victim: str
+    time: float  # seconds since the epoch, like onset and last_seen
+    vector: str
+    vectors: list[str]
+    onset: float
+    last_seen: float
+    score: float
+    flows_per_second: int
+    packets_per_second: int
+    bits_per_second: int
+    spoofed: bool
+    top_sources: list[Sender]
+    filter: str
+    evidence: dict[str, float]
+    reason: EndReason | None = None
+
+    def as_json(self) -> str:
+        return json.dumps(msgspec.to_builtins(self))
+
+    def __str__(self) -> str:
+        when = f"{datetime.fromtimestamp(self.time, UTC):%Y-%m-%d %H:%M:%S}Z"
+        head = f"{when}  {self.event:5}  {self.victim}  {' + '.join(self.vectors)}"
+        rates = f"{self.flows_per_second:,} flows/s, {self.packets_per_second:,} packets/s"
+        if self.event == "end":
+            return f"{head}, peak {rates} ({self.reason})"
+        senders = ", ".join(f"{sender.address} ({sender.share:.1%})" for sender in self.top_sources[:3])
+        return f"{head}, {rates}\n    from:   {senders or 'spoofed addresses'}\n    filter: {self.filter}"

@@ -1,1 +1,0 @@
-"""From packets to incidents: which address is under which attack."""

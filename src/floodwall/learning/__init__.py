@@ -1,0 +1,1 @@
+"""From labelled files to models that have been hardened and measured."""

@@ -1,0 +1,1 @@
+"""Labelling, merging and splitting what the models learn from."""

@@ -1,0 +1,103 @@
+"""The training loop and export that the neural detectors share."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable
+
+import onnx
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from floodwall.learning import training
+from floodwall.learning.debiasing import Adversary
+from floodwall.learning.detectors.shared.contract import DetectorSettings, Examples, Fitted
+from floodwall.learning.features.graphs import OPSETS
+from floodwall.records.columns import columns_of, matrix, signed_log
+from floodwall.records.schema import Array
+from floodwall.support.progress import track
+from floodwall.support.settings import Share
+from floodwall.workspace.params import DebiasParams
+
+
+class NetSettings(DetectorSettings):
+    epochs: PositiveInt = 20
+    max_steps: PositiveInt | None = None
+    batch: PositiveInt = 256
+    learning_rate: PositiveFloat = 0.001
+    settle: bool = True  # slow down over the last third, which a short run needs and the paper does not do
+    dropout: Share = 0.3
+    debias: DebiasParams = DebiasParams()
+
+
+class _Averaged(nn.Module):
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__()
+        self.net = net
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.net(x).sigmoid().mean(0)
+
+
+@training.flushing_denormals()
+def fit_net(make: Callable[[int], nn.Module], examples: Examples, settings: NetSettings, seed: int) -> Fitted:
+    """Train `make(inputs)`, a net from [rows, inputs] to logits [members, rows]."""
+    device = training.start(seed)
+    net = make(examples.x.shape[1]).to(device)
+    x, attack, weight = (
+        torch.tensor(values, dtype=torch.float32, device=device)
+        for values in (examples.x, examples.attack, examples.weight / examples.weight.mean())
+    )
+    steps = settings.epochs * math.ceil(len(x) / settings.batch)
+    steps = min(steps, settings.max_steps or steps)
+    optimiser = torch.optim.Adam(net.parameters(), settings.learning_rate, fused=True)
+    pace = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda done: min(1, 3 * (1 - done / steps)) if settings.settle else 1
+    )
+    order = training.batches(len(x), settings.batch, device)
+    if debiasing := settings.debias.strength > 0:
+        adversary = Adversary(1, settings.debias, device)
+        sensitive = torch.tensor(
+            signed_log(matrix(columns_of(examples.frame), settings.debias.attributes)), device=device
+        )
+
+    for _ in track(range(steps), f"Training the {type(net).__name__.lower()}"):
+        rows = next(order)
+        logits = net(x[rows])
+        loss = binary_cross_entropy_with_logits(logits, attack[rows].expand_as(logits), weight[rows])
+        if debiasing:
+            loss = loss + adversary.penalty(logits.mean(0).unsqueeze(1), attack[rows], sensitive[rows])
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        pace.step()
+    return fitted_net(_Averaged(net), examples.x.shape[1], {"steps": steps})
+
+
+def fitted_net(net: nn.Module, inputs: int, notes: dict[str, float]) -> Fitted:
+    """Wrap a net from [rows, inputs] to scores [rows]."""
+    net = net.cpu().eval()
+
+    @torch.no_grad()
+    def score(x: Array) -> Array:
+        return torch.cat([net(part) for part in torch.tensor(x).split(2048)]).numpy()
+
+    def export() -> onnx.ModelProto:
+        file = io.BytesIO()
+        # The tracing exporter is deprecated, but takes a tenth of the time, and torch is pinned.
+        with warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(
+                net,
+                (torch.zeros(2, inputs),),
+                file,
+                input_names=["x"],
+                output_names=["y"],
+                dynamic_axes={"x": {0: "rows"}, "y": {0: "rows"}},
+                opset_version=OPSETS[""],
+                dynamo=False,
+            )
+        return onnx.load_from_string(file.getvalue())
+
+    return Fitted(score, export, notes)

@@ -1,0 +1,94 @@
+"""What a sender can really do to a flow, worked out on its record. For testing our own models only."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from floodwall.records.normalise import TIME_FLOOR, mean_of, normalise
+from floodwall.records.schema import FLOW_TIMEOUT, TIMES, Array, Columns
+
+MAX_GROWTH, MAX_PADDING = 2, 40  # a payload may become twice its length plus 40 bytes
+MAX_STRETCH = 10
+MAX_APPENDED = 2  # for each forward packet
+MTU_PAYLOAD = {"tcp": 1460, "udp": 1472}
+KNOBS = 7
+
+
+@dataclass(frozen=True)
+class Change:
+    """One value a record. Applied in this order."""
+
+    growth: Array  # each forward payload becomes growth * length + padding
+    padding: Array
+    stretch: Array  # every gap is multiplied by this
+    appended: Array  # forward packets added after the last packet,
+    appended_length: Array  # each this long,
+    appended_gap: Array  # and this far apart
+    window: Array
+
+
+def change_from(knobs: Array, records: Columns, windows: Array) -> Change:
+    """Turn knobs [KNOBS, rows] in 0..1 into a change within the sender's limits. All zeros changes nothing.
+
+    `windows` are the TCP windows to choose from, such as those of ordinary traffic.
+    """
+    growth, padding, stretch, appended, length, gap, window = knobs
+    tcp, longest, duration = records["fwd_window"] >= 0, records["fwd_len_max"], records["duration"].astype(np.float64)
+    mtu = np.maximum(np.where(tcp, MTU_PAYLOAD["tcp"], MTU_PAYLOAD["udp"]), longest)
+
+    padding = np.minimum(np.round(padding * MAX_PADDING), mtu - longest)
+    growth = np.minimum(MAX_GROWTH**growth, np.maximum((mtu - padding) / np.maximum(longest, 1), 1))
+    stretch = np.minimum(MAX_STRETCH**stretch, np.maximum(FLOW_TIMEOUT / np.maximum(duration, 1), 1))
+    appended = np.ceil(appended**2 * MAX_APPENDED * records["fwd_packets"])
+    length = np.round(length * np.minimum(MAX_GROWTH * longest + MAX_PADDING, mtu))
+    room = np.maximum(FLOW_TIMEOUT - duration * stretch, 0) / np.maximum(appended, 1)
+    gap = np.floor(gap**3 * np.minimum(MAX_STRETCH * np.maximum(records["iat_max"], TIME_FLOOR), room))
+    chosen = windows[np.minimum(window * len(windows), len(windows) - 1).astype(np.intp)]
+    return Change(
+        growth, padding, stretch, appended, length, gap, np.where(tcp & (window > 0), chosen, records["fwd_window"])
+    )
+
+
+def _pooled_std(
+    count: Array, total: Array, std: Array, added: Array, added_total: Array, added_squares: Array
+) -> Array:
+    squares = std**2 * np.maximum(count - 1, 0) + total**2 / np.maximum(count, 1) + added_squares
+    count = count + added
+    variance = (squares - (total + added_total) ** 2 / np.maximum(count, 1)) / np.maximum(count - 1, 1)
+    return np.where(added > 0, np.sqrt(np.maximum(variance, 0)) * (count > 1), std)
+
+
+def apply(change: Change, records: Columns) -> Columns:
+    """The records that the meter would write for the changed packets."""
+    row = {name: values.astype(np.float64) for name, values in records.items()}
+    sent, extra = row["fwd_packets"], change.appended
+    appends = extra > 0
+
+    low, high = (np.round(row[name] * change.growth + change.padding) for name in ("fwd_len_min", "fwd_len_max"))
+    total = np.clip(np.round(row["fwd_bytes"] * change.growth + change.padding * sent), sent * low, sent * high)
+    length = change.appended_length
+    std = row["fwd_len_std"] * change.growth
+    row["fwd_len_std"] = _pooled_std(sent, total, std, extra, extra * length, extra * length**2)
+    row["fwd_len_min"] = np.where(appends, np.minimum(low, length), low)
+    row["fwd_len_max"] = np.where(appends, np.maximum(high, length), high)
+    row["fwd_bytes"] = total + extra * length
+
+    for name in TIMES:
+        row[name] *= change.stretch
+    for prefix in ("", "fwd_", "bwd_"):  # a longest gap that was floored to 0 is at least the mean
+        row[f"{prefix}iat_max"] = np.maximum(row[f"{prefix}iat_max"], mean_of(row, f"{prefix}iat_mean"))
+    gap = change.appended_gap * appends
+    # The sender's first new gap also spans the replies that followed its last packet.
+    first = (np.maximum(row["duration"] - row["fwd_iat_total"], 0) + gap) * appends
+    later = np.maximum(extra - 1, 0)
+    gaps = sent + row["bwd_packets"] - 1
+    row["iat_std"] = _pooled_std(gaps, row["duration"], row["iat_std"], extra, extra * gap, extra * gap**2)
+    row["fwd_iat_std"] = _pooled_std(
+        sent - 1, row["fwd_iat_total"], row["fwd_iat_std"], extra, first + later * gap, first**2 + later * gap**2
+    )
+    row["iat_max"], row["fwd_iat_max"] = np.maximum(row["iat_max"], gap), np.maximum(row["fwd_iat_max"], first)
+    row["duration"] += extra * gap
+    row["fwd_iat_total"] += first + later * gap
+
+    row["fwd_packets"], row["fwd_window"] = sent + extra, change.window
+    return normalise(row)

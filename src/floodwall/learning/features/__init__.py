@@ -1,0 +1,1 @@
+"""Selecting features, and preparing them for a model."""

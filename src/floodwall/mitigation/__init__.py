@@ -1,0 +1,1 @@
+"""What to drop, and telling the operator's own tools."""

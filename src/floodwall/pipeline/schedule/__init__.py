@@ -1,0 +1,1 @@
+"""Running the pipeline and the drift check unattended, under Prefect."""

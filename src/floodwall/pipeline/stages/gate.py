@@ -1,0 +1,87 @@
+from dataclasses import replace
+
+import polars as pl
+
+from floodwall.learning.datasets.summary import DataSummary
+from floodwall.learning.evaluation import advice
+from floodwall.learning.evaluation.figures import Evaluated, Figures
+from floodwall.learning.evaluation.gates import Check, checks, pick_winner
+from floodwall.learning.evaluation.reference import reference_sample
+from floodwall.learning.evaluation.scenarios import leaves_ordinary_connections_alone, scenario_checks, try_scenarios
+from floodwall.learning.evaluation.thresholds import set_threshold
+from floodwall.learning.evaluation.verdict import Verdict
+from floodwall.pipeline.artifacts import BASELINE, Artifacts
+from floodwall.pipeline.stages.evaluate import exported, trial_on
+from floodwall.runtime.bundle import FAMILY_MODEL, RECORD_MODEL, VICTIM_MODEL, Bundle
+from floodwall.runtime.manifest import Lineage, Manifest, TrainingData, VictimModel
+from floodwall.support.output import writing_frames
+from floodwall.workspace.folder import Workspace
+
+
+def _bundle(workspace: Workspace, winner: str, evaluated: Evaluated) -> Bundle:
+    artifacts = Artifacts(workspace)
+    data, model = artifacts.read("ingested/summary", DataSummary), exported(artifacts, winner)
+    notes = artifacts.read(f"models/{winner}/notes", dict)
+    trusted = data.meter == "java" and leaves_ordinary_connections_alone(
+        model, evaluated.threshold, workspace.params.seed
+    )
+    manifest = Manifest(
+        name=winner,
+        features=list(model.features),
+        threshold=evaluated.threshold,
+        meter=data.meter,
+        data=TrainingData(data.simulated, data.hash, data.distinct, data.groups),
+        victim=replace(artifacts.read("victim/notes", VictimModel), uses_record_model=trusted),
+        operating_curve=evaluated.test.curve,
+        training=notes,
+        lineage=Lineage(evaluated.test.numbers(), data.hash),
+        families=notes["families"],
+    )
+    graphs = {RECORD_MODEL: model.graph, VICTIM_MODEL: artifacts.graph("victim/model")}
+    if manifest.families:
+        graphs[FAMILY_MODEL] = artifacts.graph(f"models/{winner}/family")
+    return Bundle(manifest, graphs)
+
+
+def _by_target(workspace: Workspace, bundle: Bundle) -> dict[float, Figures]:
+    """The validation figures that other values of threshold.target_fpr would give."""
+    settings, trial, figures = workspace.params.threshold, trial_on(workspace, "validation"), {}
+    scores = bundle.model.score(trial.real.columns)
+    for target in (min(settings.target_fpr * factor, 0.99) for factor in advice.TARGET_FACTORS):
+        threshold, _ = set_threshold(scores, trial.real, settings.model_copy(update={"target_fpr": target}))
+        figures[target] = trial.run(bundle.model.score, threshold)
+    return figures
+
+
+def _explain(workspace: Workspace, bundle: Bundle, failed: list[Check], test: Figures) -> list[advice.Advice]:
+    """Also write out the rows that each gate failed on."""
+    if not failed:
+        return []
+    errors = trial_on(workspace, "test").errors(bundle.model.score, bundle.threshold)
+    with writing_frames(workspace.build / "gated" / "failed_rows.csv") as writer:
+        for check in failed:
+            writer.write(advice.rows_behind(check, test, errors).select(pl.lit(check.title).alias("gate"), pl.all()))
+    by_target = _by_target(workspace, bundle)
+    return [advice.on_records(check, test, errors, by_target, workspace.params) for check in failed]
+
+
+def run(workspace: Workspace) -> None:
+    """Pick the winner on validation, let the test split pass or fail it, and bundle it.
+
+    This stage succeeds either way, so that the metrics and the report are written. The last stage fails the run.
+    """
+    params, artifacts = workspace.params, Artifacts(workspace)
+    evaluated = artifacts.read("evaluated", dict[str, Evaluated])
+    winner = pick_winner({name: one.validation for name, one in evaluated.items() if name != BASELINE}, params.gate)
+    bundle = _bundle(workspace, winner, evaluated[winner])
+    bundle.save(artifacts.path("gated/bundle"))
+    artifacts.write_table("gated/reference", reference_sample(artifacts.split("validation"), bundle.model))
+
+    tables = {name: checks(one.test, params.gate) for name, one in evaluated.items()}
+    told = _explain(workspace, bundle, [check for check in tables[winner] if not check.passed], evaluated[winner].test)
+    played = try_scenarios(bundle, params.gate.scenarios, params.detect.hold_seconds, params.seed)
+    on_scenarios = scenario_checks(played, params.gate)
+    tables[winner] += on_scenarios
+    told += [advice.on_scenarios(check, played) for check in on_scenarios if not check.passed]
+    uses_record_model = bundle.manifest.victim.uses_record_model
+    artifacts.write("gated/verdict", Verdict(winner, bundle.version, tables, played, uses_record_model, told))

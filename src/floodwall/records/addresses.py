@@ -1,0 +1,86 @@
+"""IP addresses as 128 bits in two halves, `hi` and `lo`, with IPv4 mapped under ::ffff:0:0/96."""
+
+import ipaddress
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from floodwall.records.schema import Array
+
+V4 = 0xFFFF << 32
+_DOTTED = r"^(\d{1,3})\.(\d{1,3})\.(\d{1,3})\.(\d{1,3})$"
+
+
+def address_bits(text: str) -> tuple[int, int]:
+    address = ipaddress.ip_address(text)
+    return (0, V4 | int(address)) if address.version == 4 else divmod(int(address), 1 << 64)
+
+
+def address_text(hi: int, lo: int) -> str:
+    address = ipaddress.IPv6Address(int(hi) << 64 | int(lo))
+    return str(address.ipv4_mapped or address)
+
+
+def is_v4(hi: Array, lo: Array) -> Array:
+    return np.asarray((hi == 0) & (lo >> np.uint64(32) == 0xFFFF))
+
+
+@cache
+def _octet_pairs() -> pl.Series:
+    return pl.Series([f"{high}.{low}" for high in range(256) for low in range(256)])
+
+
+def address_texts(hi: Array, lo: Array) -> pl.Series:
+    halves = [_octet_pairs().gather((lo >> np.uint64(shift)).astype(np.uint16)) for shift in (16, 0)]
+    texts = halves[0] + "." + halves[1]
+    if len(v6 := np.flatnonzero(~is_v4(hi, lo))):
+        distinct, where = np.unique(np.column_stack([hi[v6], lo[v6]]), axis=0, return_inverse=True)
+        texts = texts.scatter(v6, pl.Series([address_text(*bits) for bits in distinct]).gather(where))
+    return texts
+
+
+def parse_addresses(texts: pl.Series) -> tuple[Array, Array]:
+    """Both halves of each address; zeros where the text is none."""
+    octets = texts.str.extract_groups(_DOTTED).struct.unnest().cast(pl.UInt64)
+    number = sum(pl.nth(at) * 256 ** (3 - at) for at in range(4)) + V4
+    is_dotted = pl.max_horizontal(pl.all()) < 256
+    lo = octets.select(pl.when(is_dotted).then(number).otherwise(0)).to_series().to_numpy(writable=True)
+    hi = np.zeros(len(lo), np.uint64)
+    others, known = np.flatnonzero(lo == 0), {}
+    for text in texts.gather(others).drop_nulls().unique():
+        with suppress(ValueError):
+            known[text] = address_bits(text)
+    for at, text in zip(others, texts.gather(others), strict=True):
+        hi[at], lo[at] = known.get(text, (0, 0))
+    return hi, lo
+
+
+def prefix_lo(hi: Array, lo: Array) -> Array:
+    """The lower half of each address's /24, or of its /64."""
+    return np.where(is_v4(hi, lo), lo >> np.uint64(8) << np.uint64(8), np.uint64(0))
+
+
+class Target(NamedTuple):
+    """What a flood may be aimed at."""
+
+    hi: int
+    lo: int
+    is_prefix: bool  # a /24 or a /64
+
+    @property
+    def is_v4(self) -> bool:
+        return self.hi == 0 and self.lo >> 32 == V4 >> 32
+
+    @property
+    def prefix(self) -> "Target":
+        return Target(self.hi, self.lo >> 8 << 8 if self.is_v4 else 0, True)
+
+    def __str__(self) -> str:
+        length = "/24" if self.is_v4 else "/64"
+        return address_text(self.hi, self.lo) + (length if self.is_prefix else "")
+
+    def covers(self, hi: Array, lo: Array) -> Array:
+        return (hi == self.hi) & ((prefix_lo(hi, lo) if self.is_prefix else lo) == self.lo)

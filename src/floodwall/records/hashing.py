@@ -1,0 +1,27 @@
+"""Hashes of records and addresses, and looking them up."""
+
+import numpy as np
+
+from floodwall.records.schema import CORE, Array, Columns
+
+
+def content_key(columns: Columns) -> Array:
+    """A 64-bit hash of the normalised core that no library upgrade can change."""
+    key = np.zeros(len(columns[CORE[0]]), np.uint64)
+    for name in CORE:
+        bits = (columns[name] + np.float32(0)).view(np.uint32)  # adding 0 turns -0.0 into 0.0
+        key = mix(key ^ bits)
+    return key
+
+
+def mix(value: Array) -> Array:
+    """One round of SplitMix64."""
+    value = value + np.uint64(0x9E3779B97F4A7C15)
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
+
+
+def among(keys: Array, known: Array) -> Array:
+    """Like `np.isin`, but `known` is sorted already."""
+    return known.take(np.searchsorted(known, keys), mode="clip") == keys if len(known) else np.zeros(len(keys), bool)

@@ -1,0 +1,34 @@
+"""From the files, folders and pipes that a command is given to the files that it reads."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from floodwall.sources.folders import find_files
+from floodwall.sources.magic import is_capture
+from floodwall.support.errors import InputError
+from floodwall.support.progress import say
+
+NAMED = 5  # of the files passed over
+
+
+def _in_folder(folder: Path, kind: Literal["records", "captures"] | None) -> list[Path]:
+    files, passed_over = find_files(folder)
+    paths = []
+    for file in files:
+        if kind is None or is_capture(file.path) == (kind == "captures"):
+            paths.append(file.path)
+        else:
+            passed_over.append(str(file.name))
+    if not paths:
+        raise InputError(f"{folder} holds no {kind}. Give files that this command reads, or a folder of them.")
+    if passed_over:
+        more = f" and {len(passed_over) - NAMED:,} more" if len(passed_over) > NAMED else ""
+        say(f"{folder}: passed over {', '.join(passed_over[:NAMED])}{more}, which this command does not read.")
+    return paths
+
+
+def files_in(paths: Sequence[Path], kind: Literal["records", "captures"] | None = None) -> list[Path]:
+    """Each file once, in the order given. From a folder come the files of that `kind`, at any depth."""
+    files = [file for path in paths for file in (_in_folder(path, kind) if path.is_dir() else [path])]
+    return list({file.resolve(): file for file in files}.values())

@@ -1,0 +1,1 @@
+"""Captures, and the meter that makes flows of their packets."""

@@ -1,0 +1,192 @@
+"""From packets to flows, cut as the 2018 Java CICFlowMeter cuts them.
+
+Flows sit in a ring, numbered in order of their first packet. Hash chains run from newer to older
+flows and end where the ring has been overwritten, so nothing is ever deleted and a flood of
+spoofed sources only makes the oldest flows leave early.
+"""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from floodwall.records.schema import FLOW_TIMEOUT, TCP, Array
+from floodwall.sources.packets.packet import ENDPOINTS, FIN, RST
+from floodwall.support.compiling import compiled
+
+MAX_FLOWS = 1 << 20
+STEP = 1 << 16  # packets a call; the ring has this many spare slots, so none is reused before it is read
+
+ENTRY = np.dtype(
+    [
+        *ENDPOINTS,
+        ("first_flags", "u1"),
+        ("later_flags", "u1"),  # of later forward packets, resets aside
+        ("closed", "?"),
+        ("sequel", "?"),  # it follows another flow between the same ends
+        ("window", "i4"),
+        ("older", "i8"),  # the next flow in the hash chain
+        ("start", "i8"),
+        ("end", "i8"),
+        ("gap_max", "f4"),
+        ("gap_squares", "f8"),
+        ("fwd_gap_squares", "f8"),
+        # Forward, then backward. Times count from the flow's start.
+        ("packets", "i4", 2),
+        ("len_min", "i4", 2),
+        ("len_max", "i4", 2),
+        ("first", "i4", 2),
+        ("last", "i4", 2),
+        ("side_gap_max", "i4", 2),
+        ("bytes", "f8", 2),
+        ("len_squares", "f8", 2),
+    ],
+    align=True,
+)
+_TAIL, _HEAD, _EVICTED = range(3)
+
+
+@njit(inline="always")
+def _hash_end(hi: Any, lo: Any, port: Any, salt: Any) -> Any:
+    value = (hi ^ salt) * np.uint64(0x9E3779B97F4A7C15)
+    value = (value ^ (value >> np.uint64(32)) ^ lo) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(32)) ^ np.uint64(port)) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(32))
+
+
+@njit(inline="always")
+def _side(flow: Any, packet: Any) -> int:
+    """0 if the packet goes the flow's way, 1 if the other way, -1 if it belongs elsewhere."""
+    if flow.protocol != packet.protocol:
+        return -1
+    source = (packet.src_lo, packet.src_hi, packet.src_port)
+    destination = (packet.dst_lo, packet.dst_hi, packet.dst_port)
+    opener, other = (flow.src_lo, flow.src_hi, flow.src_port), (flow.dst_lo, flow.dst_hi, flow.dst_port)
+    if source == opener and destination == other:
+        return 0
+    return 1 if source == other and destination == opener else -1
+
+
+@njit(inline="always")
+def _open(flow: Any, packet: Any, ends: Any) -> None:
+    flow.src_hi, flow.src_lo, flow.src_port = ends.src_hi, ends.src_lo, ends.src_port
+    flow.dst_hi, flow.dst_lo, flow.dst_port = ends.dst_hi, ends.dst_lo, ends.dst_port
+    flow.protocol, flow.first_flags = packet.protocol, packet.flags
+    flow.window = packet.window if packet.protocol == TCP else -1
+    flow.start = flow.end = packet.time
+
+
+@njit(inline="always")
+def _add(flow: Any, packet: Any, side: int) -> None:
+    gap = max(packet.time - flow.end, 0)  # a packet out of order counts as simultaneous
+    flow.end += gap
+    flow.gap_max = max(flow.gap_max, gap)
+    flow.gap_squares += float(gap) ** 2
+    now = flow.end - flow.start
+    if flow.packets[side] == 0:
+        flow.first[side], flow.len_min[side] = now, packet.length
+    else:
+        gap = now - flow.last[side]
+        flow.side_gap_max[side] = max(flow.side_gap_max[side], gap)
+        if side == 0:
+            flow.fwd_gap_squares += float(gap) ** 2
+            if not packet.flags & RST:
+                flow.later_flags |= packet.flags
+    flow.last[side] = now
+    flow.packets[side] += 1
+    flow.len_min[side] = min(flow.len_min[side], packet.length)
+    flow.len_max[side] = max(flow.len_max[side], packet.length)
+    flow.bytes[side] += packet.length
+    flow.len_squares[side] += float(packet.length) ** 2
+
+
+@compiled(nogil=True)
+def _feed(packets: Any, ring: Any, buckets: Any, state: Any, salt: Any, numbers: Any) -> None:
+    size, blank = len(ring), np.zeros(1, ring.dtype)
+    tail, head = state[_TAIL], state[_HEAD]
+    for at in range(len(packets)):
+        packet = packets[at]
+        # The absolute value copes with captures that were joined out of order.
+        while tail < head and abs(packet.time - ring[tail % size].start) > FLOW_TIMEOUT:
+            tail += 1
+
+        both = _hash_end(packet.src_hi, packet.src_lo, packet.src_port, salt)
+        both += _hash_end(packet.dst_hi, packet.dst_lo, packet.dst_port, salt)
+        bucket = both % np.uint64(len(buckets))
+        number, side = buckets[bucket], -1
+        while number > max(head - size, 0):
+            side = _side(ring[number % size], packet)
+            if side >= 0:
+                break
+            number = ring[number % size].older
+
+        flow = ring[number % size]
+        unfinished = side >= 0 and not flow.closed
+        if unfinished and number >= tail and abs(packet.time - flow.start) <= FLOW_TIMEOUT:
+            _add(flow, packet, side)
+            flow.closed = packet.protocol == TCP and packet.flags & FIN != 0
+        else:
+            if head - tail == size - STEP:
+                state[_EVICTED] += not ring[tail % size].closed
+                tail += 1
+            ring[head % size] = blank[0]
+            fresh = ring[head % size]
+            # A flow that continues a timed-out one keeps its orientation, whoever speaks first.
+            if unfinished:
+                _open(fresh, packet, flow)
+            else:
+                _open(fresh, packet, packet)
+            _add(fresh, packet, 0)
+            fresh.sequel, side = side >= 0, 0
+            fresh.older, buckets[bucket] = buckets[bucket], head
+            number, head = head, head + 1
+        numbers[at] = -number if side else number
+    state[_TAIL], state[_HEAD] = tail, head
+
+
+class Meter:
+    """Holds at most `max_flows` flows, and hands back finished ones in order of their start."""
+
+    def __init__(self, max_flows: int = MAX_FLOWS) -> None:
+        self._ring = np.zeros(max_flows + STEP, ENTRY)
+        self._buckets = np.zeros(2 * max_flows, np.int64)
+        self._state = np.array([1, 1, 0])  # flows are numbered from 1, so 0 is an empty bucket
+        self._salt = np.uint64(secrets.randbits(64))  # so that no sender can aim at one chain
+
+    @property
+    def evicted(self) -> int:
+        """Flows that a full table cut short."""
+        return int(self._state[_EVICTED])
+
+    @property
+    def next_number(self) -> int:
+        return int(self._state[_HEAD])
+
+    def feed(self, packets: Array) -> tuple[Array, Array]:
+        """Take up to STEP packets. Return each one's flow number, negative for a reply, and the flows now finished."""
+        if len(packets) > STEP:
+            raise ValueError(f"expected at most {STEP} packets, got {len(packets)}")
+        tail, numbers = self._state[_TAIL], np.empty(len(packets), np.int64)
+        _feed(packets, self._ring, self._buckets, self._state, self._salt, numbers)
+        return numbers, self.peek(np.arange(tail, self._state[_TAIL]))
+
+    def peek(self, numbers: Array) -> Array:
+        """The state so far of flows that the last `feed` named."""
+        return self._ring.take(numbers % len(self._ring))
+
+    def drain(self) -> Iterator[Array]:
+        """Finish every open flow."""
+        tail, head = self._state[_TAIL], self._state[_HEAD]
+        self._state[_TAIL] = head
+        for start in range(tail, head, STEP):
+            yield self.peek(np.arange(start, min(start + STEP, head)))
+
+    def run(self, chunks: Iterable[Array]) -> Iterator[Array]:
+        """Every flow in a stream of packets."""
+        for chunk in chunks:
+            for start in range(0, len(chunk), STEP):
+                if len(finished := self.feed(chunk[start : start + STEP])[1]):
+                    yield finished
+        yield from self.drain()

@@ -1,0 +1,33 @@
+"""A packet as the meter sees it, whether it was captured or simulated."""
+
+import numpy as np
+
+from floodwall.records.schema import Array
+
+FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
+
+ENDPOINTS = [
+    ("src_hi", "u8"),
+    ("src_lo", "u8"),
+    ("dst_hi", "u8"),
+    ("dst_lo", "u8"),
+    ("src_port", "u2"),
+    ("dst_port", "u2"),
+    ("protocol", "u1"),
+]
+PACKET = np.dtype(
+    [
+        ("time", "i8"),  # microseconds since the epoch
+        *ENDPOINTS,
+        ("flags", "u1"),  # TCP's, or the type of an ICMP message
+        ("window", "u2"),
+        ("length", "i4"),  # bytes after the TCP or UDP header
+        ("size", "i4"),  # bytes of the whole IP packet
+    ],
+    align=True,
+)
+
+
+def in_time_order(*parts: Array) -> Array:
+    packets = np.concatenate(parts, dtype=PACKET)
+    return packets.take(np.argsort(packets["time"], kind="stable"))

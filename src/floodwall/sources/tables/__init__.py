@@ -1,0 +1,1 @@
+"""CSV, Parquet, Arrow and JSON, in each dialect."""

@@ -1,0 +1,121 @@
+"""Records as JSON: {"records": [{heading: value, ...}, ...]}."""
+
+import re
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import chain, starmap
+from operator import attrgetter, itemgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+from msgspec.structs import astuple
+from pydantic_core import from_json
+
+from floodwall.records.schema import COLUMNS, Array, column_named
+from floodwall.sources.tables.table import IRREGULAR_ROWS, Choose, Table
+from floodwall.support.errors import InputError, TooLargeError
+
+PIECE_BYTES, MAX_PIECE_BYTES = 2 << 20, 8 << 20
+MAX_HEADINGS = 1000
+
+_OPENING, _BETWEEN = re.compile(rb'\s*\{\s*"records"\s*:\s*\['), re.compile(rb"\}\s*,(?=\s*\{)")
+_NUMBER_KINDS = {int, float, type(None)}
+
+
+def _texts(values: Iterable[Any]) -> pl.Series:
+    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+
+
+def _column(name: str, values: list[Any]) -> pl.Series | Array:
+    if COLUMNS[name].unit != "text" and set(map(type, values)) <= _NUMBER_KINDS:
+        with suppress(OverflowError):
+            return np.array(values, np.float64)
+    return _texts(values)
+
+
+@lru_cache(maxsize=16)
+def _regular_parser(headings: tuple[str, ...], choose: Choose) -> Callable[[bytes], dict[str, Any]]:
+    """The fast way. It raises unless all records have just these keys, with plain numbers where numbers belong."""
+    fields, wanted = {f"f{at}": heading for at, heading in enumerate(headings)}, choose(headings)
+    numbers = {column: at for column, at in wanted.items() if COLUMNS[column].unit != "text"}
+    kinds = [(field, float if at in numbers.values() else Any) for at, field in enumerate(fields)]
+    record: Any = msgspec.defstruct("Record", kinds, rename=fields, forbid_unknown_fields=True, gc=False)
+    decoder = msgspec.json.Decoder(msgspec.defstruct("Request", [("records", list[record])]))
+    numbers_of, pack = itemgetter(*numbers.values()), struct.Struct(f"{len(numbers)}d").pack
+
+    def parse(document: bytes) -> dict[str, Any]:
+        records = decoder.decode(document).records  # type: ignore[attr-defined]
+        packed = b"".join(starmap(pack, map(numbers_of, map(astuple, records))))  # NumPy takes twice as long
+        texts = {name: _texts(map(attrgetter(f"f{at}"), records)) for name, at in wanted.items() if name not in numbers}
+        return dict(zip(numbers, np.frombuffer(packed).reshape(-1, len(numbers)).T, strict=True)) | texts
+
+    return parse
+
+
+class _Parser:
+    """Of one request's documents, which may each show only some of its headings."""
+
+    def __init__(self, name: str, choose: Choose) -> None:
+        self._name, self._choose, self._seen = name, choose, dict[str, None]()
+
+    def _regular(self, document: bytes) -> Table | None:
+        if opening := _OPENING.match(document):
+            with suppress(msgspec.MsgspecError, InputError, ValueError, RecursionError):
+                first = msgspec.json.decode(document[opening.end() : document.index(b"}") + 1], type=dict)
+                if len(headings := tuple(first)) <= MAX_HEADINGS and self._seen.keys() <= first.keys():
+                    columns = _regular_parser(headings, self._choose)(document)
+                    self._seen |= first
+                    return Table(self._name, headings, columns)
+        return None
+
+    def _irregular(self, document: bytes) -> Iterator[Table]:
+        parsed = from_json(document)  # this takes NaN and Infinity, which flow files are full of
+        if not isinstance(parsed, dict) or not isinstance(parsed.get("records"), list):
+            raise InputError(f'{self._name} needs a "records" field that holds a list, as in {{"records": [{{...}}]}}.')
+        items = parsed["records"]
+        self._seen |= dict.fromkeys(chain.from_iterable(item for item in items if isinstance(item, dict)))
+        for first in range(0, len(items), IRREGULAR_ROWS):
+            yield self._table(
+                [item if isinstance(item, dict) else {} for item in items[first : first + IRREGULAR_ROWS]]
+            )
+
+    def _table(self, records: list[dict[str, Any]]) -> Table:
+        if not 0 < len(headings := tuple(self._seen)) <= MAX_HEADINGS:
+            raise InputError(f'{self._name}: each item of "records" must be an object with a flow record\'s columns.')
+        cells: dict[str, list[Any]] = {column: [None] * len(records) for column in self._choose(headings)}
+        for heading in headings:  # records from two exporters may spell a column differently
+            if (column := column_named(heading)) and column in cells:
+                pairs = zip(cells[column], records, strict=True)
+                cells[column] = [record.get(heading) if value is None else value for value, record in pairs]
+        return Table(self._name, headings, {column: _column(column, values) for column, values in cells.items()})
+
+    def __call__(self, document: bytes) -> Iterable[Table]:
+        """Raises ValueError, before any table, if it is not JSON."""
+        table = self._regular(document)
+        return [table] if table else self._irregular(document)
+
+
+def read_json_records(body: bytes, name: str, choose: Choose) -> Iterator[Table]:
+    """Parse two megabytes at a time: parsing holds the interpreter, and other requests must get their turn."""
+    body, parse = body.removeprefix(b"\xef\xbb\xbf"), _Parser(name, choose)
+    if len(body) > PIECE_BYTES and (opening := _OPENING.match(body)):
+        start = opening.end()
+        while cut := _BETWEEN.search(body, start + PIECE_BYTES, start + MAX_PIECE_BYTES):
+            try:
+                yield from parse(b'{"records":[%b]}' % body[start : cut.start() + 1])
+            except ValueError:  # a cut inside a string or a nested value never parses; take the rest whole
+                break
+            start = cut.end()
+        body = opening[0] + body[start : start + MAX_PIECE_BYTES]  # too much, if that leaves any out
+    if len(body) > MAX_PIECE_BYTES:
+        raise TooLargeError(
+            f'{name} is too large to parse: over 8 MB, JSON must be valid, start with "records", and hold flat objects.'
+        )
+    try:
+        yield from parse(body)
+    except ValueError as error:
+        raise InputError(f"{name} is not valid JSON: {error}.") from None

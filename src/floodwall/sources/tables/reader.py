@@ -1,0 +1,148 @@
+"""From a table in any dialect to checked, normalised records."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from floodwall.records.identities import Faults, out_of_bounds
+from floodwall.records.normalise import normalise
+from floodwall.records.schema import COLUMNS, CONTEXT, CORE, TCP, TIMES, Array, Columns, column_named
+from floodwall.sources.magic import is_capture
+from floodwall.sources.streams import name_of, opened
+from floodwall.sources.tables.containers import read_tables
+from floodwall.sources.tables.dialects import PYTHON_METER, Dialect, could_be_python, dialect_of, holds_frames
+from floodwall.sources.tables.table import Choose, Span, Table
+from floodwall.support.errors import InputError
+
+
+@lru_cache(maxsize=8)
+def _no_reasons(rows: int) -> pl.Series:
+    """Shared, since making one takes as long as scoring a record."""
+    return pl.Series("reason", dtype=pl.String).clear(rows)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive records of one file. Where `reason` is not null, the row's columns mean nothing."""
+
+    table: Table
+    dialect: Dialect
+    columns: Columns
+    reason: pl.Series
+
+    def __len__(self) -> int:
+        return len(self.reason)
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    @cached_property
+    def usable(self) -> Array:
+        return self.reason.is_null().to_numpy() if self.reason.count() else np.ones(len(self), bool)
+
+    @cached_property
+    def context(self) -> pl.DataFrame:
+        """Addresses, ports, protocol, time and label, where the input has them."""
+        return pl.DataFrame(
+            [
+                self.table.text(name)
+                if COLUMNS[name].unit == "text"
+                else pl.Series(name, self.table.numbers(name)).cast(pl.Int32, strict=False)
+                for name in CONTEXT
+                if name in self.table.columns
+            ]
+        )
+
+    def require(self, names: tuple[str, ...], purpose: str) -> None:
+        if missing := [f'"{COLUMNS[name].title}"' for name in names if name not in self.context.columns]:
+            raise InputError(f"{self.name} has no {', '.join(missing)} column, which {purpose} needs.")
+
+
+def chooser(name: str, extra: Sequence[str] = (), context: Sequence[str] = CONTEXT) -> Choose:
+    """Find the core, the `extra` columns and any `context` among a file's headings."""
+
+    @lru_cache(maxsize=16)
+    def choose(headings: tuple[str, ...]) -> dict[str, int]:
+        found: dict[str, int] = {}
+        for at, heading in enumerate(headings):
+            if column := column_named(heading):
+                found.setdefault(column, at)
+        if missing := [COLUMNS[column].title for column in (*CORE, *extra) if column not in found]:
+            more = f" (and {len(missing) - 3} more)" if len(missing) > 3 else ""
+            quoted = ", ".join(f'"{title}"' for title in missing[:3])
+            start = ", ".join(heading.strip()[:30] for heading in headings[:3])
+            raise InputError(
+                f"{name} has no {quoted} column{more}, which the detector needs. "
+                f"It has {len(headings)} columns, starting with {start}. Is it a CICFlowMeter file?"
+            )
+        rate = ["flow_packets_per_s"] if dialect_of(headings).meter == "python" else []
+        return {column: found[column] for column in (*CORE, *extra, *context, *rate) if column in found}
+
+    return choose
+
+
+def _in_microseconds(table: Table, raw: Columns) -> Columns:
+    """Some Python meters write seconds. Their packet rate is always a second's worth, which tells."""
+    if "flow_packets_per_s" not in table.columns:
+        return raw
+    units = raw["duration"] * table.numbers("flow_packets_per_s") / (raw["fwd_packets"] + raw["bwd_packets"])
+    if (units > 0).any() and np.median(units[units > 0]) < 1000:
+        return raw | {name: raw[name] * 1e6 for name in TIMES}
+    return raw
+
+
+def with_faults(reason: pl.Series, faults: Faults) -> pl.Series:
+    """Give each row that has no reason yet the first that applies."""
+    for text, rows in faults:
+        if rows.any():
+            reason = reason.clone().scatter(np.flatnonzero(rows & reason.is_null().to_numpy()), text)
+    return reason
+
+
+@np.errstate(all="ignore")  # broken rows hold infinities until they are marked
+def to_batch(table: Table, extra: Sequence[str] = ()) -> Batch:
+    raw = {name: table.numbers(name) for name in CORE}
+    # Zero-duration rows have infinite rates, and are no less real for it.
+    raw |= {name: np.nan_to_num(table.numbers(name), posinf=0, neginf=0) for name in extra}
+    reason = pl.Series("reason", table.columns["reason"]) if "reason" in table.columns else _no_reasons(len(table))
+    if "protocol" in table.columns:
+        protocol = table.numbers("protocol")
+        reason = with_faults(reason, [("Protocol is above 255", protocol > 255)])  # as in a row of totals
+        # Later meters write a missing window as 0.
+        raw["fwd_window"] = np.where((protocol >= 0) & (protocol != TCP), -1, raw["fwd_window"])
+
+    dialect = PYTHON_METER if could_be_python(table.headings) and holds_frames(raw) else dialect_of(table.headings)
+    if dialect.meter == "python":
+        raw = _in_microseconds(table, raw)
+    return Batch(table, dialect, normalise(raw), with_faults(reason, out_of_bounds(raw)))
+
+
+def rows_stand_alone(table: Table) -> bool:
+    """Whether `to_batch` reads each row without regard to the others, as it cannot for text or the Python meter."""
+    numbers = (values for name, values in table.columns.items() if name != "label")
+    return all(isinstance(values, np.ndarray) for values in numbers) and not could_be_python(table.headings)
+
+
+def require_rows(rows: int, path: Path) -> None:
+    if not rows:
+        raise InputError(f"{name_of(path)} has a header but no rows. Give a file with records in it.")
+
+
+def read_records(
+    path: Path, extra: Sequence[str] = (), context: Sequence[str] = CONTEXT, span: Span | None = None
+) -> Iterator[Batch]:
+    """Stream one record for each row of a file, or of a span of it, broken rows included."""
+    name, rows = name_of(path), 0
+    if is_capture(path):
+        raise InputError(f"{name} is a packet capture. Turn it into records with `floodwall meter`.")
+    with opened(path) as stream:
+        for table in filter(len, read_tables(stream, name, chooser(name, extra, context), span)):
+            rows += len(table)
+            yield to_batch(table, extra)
+    if not span:
+        require_rows(rows, path)

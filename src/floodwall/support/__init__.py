@@ -1,0 +1,1 @@
+"""What any program needs: errors, files, progress, threads and processes."""

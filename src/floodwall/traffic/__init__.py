@@ -1,1 +1,0 @@
-"""What a flow record is, and how files and packets become records."""

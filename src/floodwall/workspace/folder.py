@@ -1,0 +1,51 @@
+"""Where things are in a workspace. dvc.yaml names the same paths."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from floodwall.support.errors import InputError
+
+if TYPE_CHECKING:
+    from floodwall.workspace.params import Params
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def find(cls, start: Path | None = None) -> "Workspace":
+        """The workspace that holds `start`, or the current folder."""
+        start = (start or Path.cwd()).resolve()
+        for folder in (start, *start.parents):
+            if (folder / "dvc.yaml").is_file() and (folder / "params.yaml").is_file():
+                return cls(folder)
+        raise InputError(f"{start} is not in a workspace. Change to one, or make one with `floodwall init DIR`.")
+
+    @cached_property
+    def params(self) -> "Params":
+        from floodwall.support.settings import load
+        from floodwall.workspace.params import Params  # scoring starts faster without pydantic
+
+        return load(Params, self.root / "params.yaml")
+
+    @property
+    def build(self) -> Path:
+        """What the stages hand to each other."""
+        return self.root / "build"
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def traffic(self) -> Path:
+        """The sample of what the service scored."""
+        return self.root / "traffic"
+
+    @property
+    def state(self) -> Path:
+        """What belongs to this machine: locks, links and Prefect's database."""
+        return self.root / ".floodwall"
