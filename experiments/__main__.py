@@ -5,8 +5,10 @@ import sys
 
 from experiments.lab import Lab
 from floodwall.support.errors import InputError
+from floodwall.support.startup import collect_garbage_less_often
 from floodwall.workspace.folder import Workspace
 
+collect_garbage_less_often()
 try:
     importlib.import_module(f"experiments.{sys.argv[1]}").run(Lab(Workspace.find().root))
 except InputError as error:

@@ -16,7 +16,7 @@ stages:
         - experiments/lab.py
         - experiments/as_published.py
         - params.yaml
-        - build/survey
+        - src/floodwall
       outs:
         - build/experiments/${item}.json:
             cache: false
@@ -24,7 +24,7 @@ stages:
   papers:
     wdir: ..
     cmd: ${run} report
-    deps: [build/experiments, experiments/report.py, build/survey/report]
+    deps: [build/experiments, experiments/report.py, src/floodwall/reports]
     outs:
       - reports/papers.html: {cache: false}
       - reports/papers.json: {cache: false}
@@ -41,7 +41,7 @@ stages:
       - experiments/as_published.py
       - experiments/lab.py
       - params.yaml
-      - build/survey
+      - src/floodwall
     outs:
       - reports/studies.json: {cache: false}
       - reports/studies.md: {cache: false}

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -8,6 +9,8 @@ import sysconfig
 if "PYTEST_XDIST_WORKER" in os.environ or "-n" in sys.argv:
     os.environ["OMP_NUM_THREADS"] = "1"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes compiles the source again
+
+gc.set_threshold(50_000)  # the libraries load a third quicker
 
 import pytest
 from filelock import FileLock
@@ -86,5 +89,5 @@ def workspace(trained, tmp_path):
 
 def pytest_collection_modifyitems(items):
     """The longest go first, so that neither worker is left with one at the end."""
-    longest = ("operations", "service", "experiments", "methods", "faults", "incidents", "pipeline", "cluster")
+    longest = ("schedule", "faults", "service", "papers", "experiments", "upgrade", "methods", "incidents", "pipeline")
     items.sort(key=lambda item: (*longest, name := item.path.stem.removeprefix("test_")).index(name))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,8 +16,11 @@ from ruamel.yaml import YAML
 from floodwall.learning.datasets.labelled import Labelled
 from floodwall.records.addresses import address_bits
 from floodwall.records.schema import COLUMNS, CORE, TCP
+from floodwall.runtime.bundle import Bundle
+from floodwall.runtime.registry import Registry
 from floodwall.simulation.demo import demo_records
 from floodwall.sources.packets.packet import PACKET
+from floodwall.workspace.folder import Workspace
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parents[1]
@@ -36,6 +40,7 @@ SHRUNKEN = {
     | {"source_recall": 0.9, "source_fpr": 0.04, "family_recall": 0.7}
     | {"floods_in_time": 0.6, "false_incidents": 3, "scenarios": 1},
 }
+LOOSE = dict.fromkeys(("recall", "adv5_recall", "adv9_recall", "adaptive_recall", "family_recall"), 0)
 ONE_DETECTOR = {"boosted": {"trees": 60, "learning_rate": 0.3}}
 
 
@@ -122,3 +127,35 @@ def packet(time, source="10.0.0.1:1000", destination="10.0.0.2:80", length=0, fl
 def real_data():
     folder = os.environ.get("FLOODWALL_TEST_DATA")
     return Path(folder).resolve() if folder else None
+
+
+def promote(workspace, graphs=(), **fields):
+    """Make a variant of the champion the champion."""
+    registry = Registry.of(Workspace(workspace))
+    old = registry.champion()
+    bundle = Bundle(old.manifest, old.graphs | dict(graphs)).changed(**fields)
+    registry.store(bundle, registry.folder(old.version) / "reference.parquet")
+    registry.promote(bundle.version)
+    return bundle
+
+
+def stages_run(done):
+    return [name for name in re.findall(r"Running stage '(.+)'", done.stdout + done.stderr) if name != "survey"]
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def git(workspace, *arguments):
+    return call(workspace, shutil.which("git"), *arguments)
+
+
+def under_git(workspace):
+    """As the manual says: `git init`, `floodwall init .`, and a commit."""
+    git(workspace, "init")
+    for key, value in (("user.name", "test"), ("user.email", "test@example.invalid")):
+        git(workspace, "config", key, value)
+    floodwall(workspace, "init", ".")
+    git(workspace, "add", "--all")
+    git(workspace, "commit", "--message", "Train")

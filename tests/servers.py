@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -13,12 +14,15 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import psutil
 from distributed import Client
+from filelock import FileLock, Timeout
 from helpers import BIN
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """From below the range that the system hands to clients, one of which could take it before its server does."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", 20_000 + secrets.randbelow(12_000))) as probe:
+            return probe.getsockname()[1]
 
 
 def wait_for(condition, seconds=60, pause=0.1):
@@ -87,14 +91,17 @@ def steady_load(client, body, most=50_000, pause=0.02):
 
 
 @contextmanager
-def webhook():
-    """Yields its URL and the list of events that it has received."""
-    events = []
+def webhook(*refusals):
+    """Yields its URL and the list of events that it has received. It first answers with each (status, headers)."""
+    events, answers = [], iter(refusals)
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             events.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
+            status, headers = next(answers, (200, {}))
+            self.send_response(status)
+            for header in headers.items():
+                self.send_header(*header)
             self.end_headers()
 
         def log_message(self, *arguments):
@@ -123,3 +130,23 @@ def cluster(folder):
         client = stack.enter_context(Client(address, timeout=60, set_as_default=False))
         client.wait_for_workers(2, 60)
         yield client, workers
+
+
+def stage_process(parent, name, seconds=120):
+    """Wait until a descendant runs that stage."""
+
+    def find():
+        with suppress(psutil.Error):
+            return next((one for one in parent.children(True) if one.cmdline()[-2:] == ["stage", name]), None)
+
+    return wait_for(find, seconds)
+
+
+def is_locked(workspace):
+    with suppress(Timeout), FileLock(workspace / ".floodwall/run.lock", timeout=0):
+        return False
+    return True
+
+
+def workers_of(client):
+    return [one for one in client.process.children(True) if any("worker" in word for word in one.cmdline()[:3])]

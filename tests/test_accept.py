@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import floodwall, read
-from test_incidents import FAST_FLOODS, load
+from packets import FAST_FLOODS, load
 
 from floodwall.detection.watch import Watch
 from floodwall.learning.datasets.rules import rules_for
@@ -109,13 +109,13 @@ def test_each_flood_is_caught_when_the_other_captures_are_trained_on(trained, da
     def without(left_out):
         table = with_drawn_opinions(pl.concat([simulated, *(rows[path] for path in rows if path not in left_out)]), 0)
         graph = fit_victim_model(table, 0).fitted.export().SerializeToString()
-        return Bundle.of(old.manifest, old.graphs | {VICTIM_MODEL: graph})
+        return Bundle(old.manifest, old.graphs | {VICTIM_MODEL: graph})
 
     shared = {path for path in rows if path.name.startswith(("CIC-", "mixed-", "cicddos"))}
     for name, (victim, vector, _) in FAST_FLOODS.items():
         packets = load(attacks / name)
         start, _ = Watch(without(shared if attacks / name in shared else {attacks / name}), 15).over(packets)
-        print(name, delay := start["time"] - packets["time"][0] / 1e6)
-        assert (start["victim"], start["vector"]) == (victim, vector) and delay <= 1
+        print(name, delay := start.time - packets["time"][0] / 1e6)
+        assert (start.victim, start.vector) == (victim, vector) and delay <= 1
     for path in ordinary:
         assert list(Watch(without(shared if path in shared else {path}), 15).over(load(path))) == []

@@ -8,6 +8,7 @@ import typer
 
 from floodwall.cli import models, operations, packets, records, training
 from floodwall.support.errors import InputError, RunError, explained
+from floodwall.support.startup import collect_garbage_less_often
 
 app = typer.Typer(
     help="Train, harden, gate and serve a DDoS detector.\n\nExample: floodwall init demo && cd demo && floodwall run",
@@ -43,6 +44,7 @@ def _options(
 
 def main() -> None:
     """Exit 2 on bad input and 1 when a run cannot finish, with a message and no traceback."""
+    collect_garbage_less_often()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # labels and paths may not fit the terminal's encoding
     try:

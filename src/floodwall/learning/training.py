@@ -24,6 +24,17 @@ def flushing_denormals() -> Iterator[None]:
         torch.set_flush_denormal(False)
 
 
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """Small layers gain little from more, and on shared cores their threads mostly wait for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 def batches(rows: int, batch: int, device: torch.device) -> Iterator[Tensor]:
     """Endless full batches of row numbers, reshuffled each epoch."""
     while True:

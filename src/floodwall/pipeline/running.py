@@ -43,8 +43,9 @@ def raise_failure(workspace: Workspace) -> NoReturn:
 def run_stage(workspace: Workspace, name: str, arguments: list[str]) -> None:
     if name not in STAGES:
         raise InputError(f"There is no stage called {name}. `dvc stage list` names them.")
-    # OpenMP's idle threads otherwise spin, which on shared cores makes training ten times slower.
+    # OpenMP's idle threads otherwise spin for long, which on shared cores makes training ten times slower.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("GOMP_SPINCOUNT", "500")  # with none at all, it is three times slower on idle ones
     if "DVC_STAGE" in os.environ:
         end_with(os.getppid())
     if HOLDER in os.environ:

@@ -37,10 +37,16 @@ def _arrow_bytes(content: bytes) -> int:
     return int(lengths[lengths < 2**44].sum())  # anything larger is a chance match, or fails to allocate
 
 
+class _HeaderProtocol(TCompactProtocol):
+    def readString(self) -> bytes:
+        """A page's statistics are binary, and skipping one would decode it."""
+        return self.readBinary()
+
+
 def _page_sizes(file: IO[bytes], chunk: Any) -> Iterator[int]:
     """Unpacked. The footer has their sum too, but it is the pages' own word that a reader acts on."""
     start = file.seek(min(chunk.data_page_offset, chunk.dictionary_page_offset or chunk.data_page_offset))
-    protocol = TCompactProtocol(TFileObjectTransport(file))
+    protocol = _HeaderProtocol(TFileObjectTransport(file))
     while file.tell() < start + chunk.total_compressed_size:
         sizes = {}
         protocol.readStructBegin()

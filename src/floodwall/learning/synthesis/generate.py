@@ -16,6 +16,7 @@ from floodwall.workspace.params import GenerateParams
 
 
 @training.flushing_denormals()
+@training.on_one_thread()
 def synthesise(real: Columns, rows: int, params: GenerateParams, seed: int, checkpoints: Path | None = None) -> Columns:
     """At most `rows` rows; fewer only if the generator cannot make so many distinct ones."""
     codec = RankCodec(real) if params.repair else RangeCodec(real)

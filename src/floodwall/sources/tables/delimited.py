@@ -136,6 +136,9 @@ class _Reader:
                 raise _too_long(self._name)
 
         while first := taken.pop() if taken else _read_line(rest, self._name).decode(errors="replace"):
+            if '"' not in first:
+                yield first.rstrip("\r\n").split(self.header.separator), first
+                continue
             try:
                 cells = next(csv.reader(chain([first], more_lines()), delimiter=self.header.separator, strict=True))
             except csv.Error:

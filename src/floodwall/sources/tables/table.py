@@ -64,6 +64,8 @@ class Table:
             return values
         try:
             # Cut before anything copies it: Parquet and Arrow store a long value once, however many rows have it.
+            if values.dtype in (pl.Categorical, pl.Enum):
+                values = values.cat.slice(0, MAX_CELL_CHARACTERS)
             return values.cast(pl.String).str.head(MAX_CELL_CHARACTERS).str.strip_chars()
         except pl.exceptions.PolarsError:
             title = COLUMNS[name].title

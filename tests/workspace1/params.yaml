@@ -1,0 +1,151 @@
+# Every setting of the pipeline. Unknown keys are errors, and DVC reruns only the stages that a change touches.
+
+seed: 0
+
+data:
+  # A flow file, or a folder of them in which each subfolder is one named source. build/simulated is the demo.
+  source: build/simulated
+  # Labels that Floodwall does not know, each mapped to benign, other (set aside) or a name for its attack
+  # family, as in {"0": benign, "1": ddos, Scan: other}.
+  labels: {}
+  # Columns beyond the core to offer to selection. Most differ between meters, and some leak the label.
+  extra_columns: []
+  max_broken_share: 0.02 # of any one file; more fails the run
+  max_family_rows: 60000 # distinct records kept of each source's benign rows and of each of its attack families
+  # A hash of its content picks a record's split. Changing these moves records, and makes the comparison
+  # with the champion unfair once.
+  validation_share: 0.2
+  test_share: 0.2
+  # Sources, folders or file patterns to use as the whole test split, as in [tuesday, "*-testing.parquet"].
+  hold_out: []
+
+simulate: # the demo's minute of traffic
+  conversations: 24000
+  attacks: 7000
+
+select: # on the training split, from the core and data.extra_columns
+  method: anova # the top k by ANOVA F; or forest, for entropy-forest importance above the mean; or list
+  k: 24 # the paper keeps 20; validation prefers all of the core
+  columns: [] # for the method list
+
+generate:
+  kind: wgan # the WGAN-GP of Chehayeb et al., or gan for the plain one of Sukumar et al.
+  rows: 20000 # drawn for each of the three splits
+  # Work on ranks, and enforce the schema's identities. false is the papers' plain recipe, whose rows
+  # break the rules in expectations/generated.json.
+  repair: true
+  half_synthetic: false # also generate benign rows, and train on equal parts real and generated, attack and benign
+  # Above 0, an adversary pushes the rows' other columns to hide these. The neural detectors take the same setting.
+  debias: {strength: 0, attributes: [fwd_packets, bwd_packets, fwd_bytes, bwd_bytes]}
+  steps: 3000 # of the critic, whatever the data's size. The paper runs 100 epochs
+  batch: 256
+  learning_rate: 0.0002
+  critic_steps: 4 # for each step of the generator
+  gradient_penalty: 10
+
+hybrid: # amounts are rows added for each real attack row
+  max_base_rows: 40000 # amounts stop growing at this many real attack rows
+  swapped: 4 # rows with randomly chosen features replaced by benign values
+  swap_sizes: [2, 4, 6, 9, 12]
+  generated_share: 0.5 # of the swapped rows start from generated rows; the rest from real ones
+  one_donor_share: 0.25 # of the swapped rows take all their values from one benign record
+  changed: 1 # rows padded, delayed and lengthened at random
+  mining_rounds: 4
+  mined: 0.3 # evasions of a quick model fitted so far, each round; half as many of its hardest swaps come too
+  mining_queries: 60
+  attack_weight: 3 # real attack rows together, against the benign ones together; the added rows drown them otherwise
+  added_weight: 0.5 # of each added row, where a benign row weighs about 1
+
+# One training stage each. The settings are those of `Settings` in the detector's file.
+detectors:
+  forest: {trees: 100, rows_a_tree: 25000}
+  ensemble: {members: 5, epochs: 20, max_steps: 4000, learning_rate: 0.003}
+  transformer: {epochs: 20, max_steps: 700, learning_rate: 0.003}
+  boosted: {trees: 300, leaves: 100, learning_rate: 0.06}
+  # Also: logistic: {}, tree: {}, svm: {}, knn: {k: 5}, mixture: {pca: 3, scale: minmax, by_family: true}
+
+baseline: {trees: 100} # a forest trained on real rows alone, for comparison; it never ships
+
+victim: # the model that judges each destination; it also trains on any captures in data.source
+  scenarios: 7 # simulated, of each kind; each is seen with both directions and with the inbound one alone
+
+threshold:
+  target_fpr: 0.001 # on the validation split's benign rows, of which this needs 1,000
+  own_network: own # the source whose benign rows set the threshold,
+  min_own_rows: 1000 # if validation has this many of them; otherwise all sources are pooled
+
+evaluate:
+  adaptive_queries: 200 # the attacker's budget for each record
+  adaptive_rows: 2000 # attack records tried in each split
+
+gate: # on the test split; a model that fails any is not promoted
+  recall: 0.99
+  fpr: 0.003
+  adv5_recall: 0.99
+  adv9_recall: 0.95
+  adaptive_recall: 0.90
+  # For each source and family that has enough rows, so that a large one cannot hide a small one.
+  source_recall: 0.97
+  source_fpr: 0.01
+  family_recall: 0.90
+  min_attack_rows: 200
+  min_benign_rows: 500
+  # For the victim model, on scenarios that it never saw.
+  floods_in_time: 0.9 # share of floods that open an incident on their victim within a second
+  false_incidents: 0 # busy but benign scenarios that open one
+  scenarios: 2 # of each kind
+
+controls: # for the report only
+  gan_seeds: 3 # hardenings with and without generated rows
+  quick: true # with a small boosted model and no mining; false repeats the winner's whole training each time
+  folds: 0 # of stratified cross-validation, each of which repeats the whole recipe; 0 for none
+
+promote:
+  # How much worse than the champion a winner may be, on the same validation rows, and still replace it.
+  tolerance: {recall: 0.003, fpr: 0.001, adv5_recall: 0.005, adv9_recall: 0.01, adaptive_recall: 0.02}
+
+detect: # each list holds addresses, prefixes, or paths of files with one of those a line
+  own_networks: [] # the destinations to watch; all of them if empty
+  never_drop: [] # sources that neither count towards an incident nor are dropped
+  known_bad: [] # sources that are always dropped, and whose floods are believed at lower rates
+  hold_seconds: 15 # of quiet before an incident ends
+  hook: [] # a program and its first arguments, as in [./notify.sh]; see docs/captures.md
+  hook_seconds: 10
+
+network: # the deployment study's chain of M/M/1/K routers, with the detector at the last
+  routers:
+    - {mbps: 1000, queue: 200, delay_ms: 5, error_rate: 0.0001}
+    - {mbps: 1000, queue: 200, delay_ms: 2, error_rate: 0.0001}
+    - {mbps: 20, queue: 100, delay_ms: 1, error_rate: 0.0001}
+  detector_ms: 0.1 # added to each packet; the report has the champion's latency for one record
+  packet_bytes: 1000
+  legitimate_pps: 1000
+  attack_pps: 8000
+  seconds: 30
+
+serve: # the limits hold for each worker
+  workers: 2
+  max_body_mb: 1024 # both as sent and unpacked
+  max_rows: 2000000
+  max_requests: 256 # in flight
+  max_large_requests: 2 # in flight, of those over 16 MB
+  log_mb: 200 # on disk for the sample of scored traffic, all workers together; 0 keeps none
+
+drift:
+  window_rows: 10000 # the latest of the served traffic, or a sample of a file
+  min_rows: 500 # distinct records, below which the status is too_few_rows
+  min_shift: 0.1 # KS distance at which a feature of the traffic called benign has moved, if that is also significant
+  max_novel_share: 0.15 # of the records called attacks may be unlike any in the reference
+  max_broken_share: 0.05 # of rows may be invalid or contradict themselves
+
+operations: # for `floodwall schedule`
+  train_cron: "0 3 * * *" # in UTC
+  monitor_cron: "30 * * * *"
+  prefect_port: 4200 # of the local server, on loopback; unused if PREFECT_API_URL names a server
+  webhook: null # a URL to post events to. FLOODWALL_WEBHOOK overrides it, and keeps its secret out of Git
+  notify_on: [drift, gate_failed, run_failed, promoted]
+
+dask:
+  # A running scheduler, as in tcp://10.0.0.5:8786. Ingest and `floodwall score` then run on its workers;
+  # see docs/scale.md. null keeps all work on this machine.
+  scheduler: null
