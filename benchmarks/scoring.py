@@ -104,7 +104,7 @@ def http(rig: Rig) -> Iterator[Race]:
 
     for work, mine, (kind, engine), must in (
         ("one record", ours["one"], ("one", "sklearn"), 5),
-        ("one record", ours["one"], ("one", "onnx"), 2),
+        ("one record", ours["one"], ("one", "onnx"), 3),
         ("10,000 records as Arrow", arrow, ("many", "sklearn"), 10),
         ("10,000 records as JSON", ours["many"], ("many", "sklearn"), None),
     ):

@@ -103,14 +103,6 @@ def _regular(chunk: bytes, header: Header, wanted: dict[str, int]) -> pl.DataFra
     return frame.drop("last")
 
 
-def _without_cut_label(frame: pl.DataFrame) -> pl.DataFrame:
-    """A file that stops inside its last cell has a whole record with part of a label."""
-    last, earlier = frame["label"][-1], frame["label"].head(-1).unique().drop_nulls()
-    if last and last not in earlier and earlier.str.starts_with(last).any():
-        return frame.with_columns(label=pl.when(pl.col("label") != last).then("label"))
-    return frame
-
-
 class _Reader:
     """Holds the header in force, which a later one replaces: files are often joined end to end."""
 
@@ -159,18 +151,15 @@ class _Reader:
         fault = "cut off" if len(cells) < self.header.least_cells else "longer than the header"
         return [*[None] * len(self._wanted), f"the row is {fault}"]
 
-    def _table(self, frame: pl.DataFrame, last_line_is_cut: bool = False) -> Table:
-        if last_line_is_cut and frame.height and self._wanted.get("label") == len(self.header.headings) - 1:
-            frame = _without_cut_label(frame)
+    def _table(self, frame: pl.DataFrame) -> Table:
         return Table(self._name, self.header.headings, frame.to_dict(), self.header.separator)
 
     def _frame(self, rows: list[list[str | None]]) -> pl.DataFrame:
         return pl.DataFrame(rows, schema=dict.fromkeys([*self._wanted, "reason"], pl.String), orient="row")
 
     def tables(self, chunk: bytes) -> Iterator[Table]:
-        last_line_is_cut = not chunk.endswith(b"\n")
         if (frame := _regular(chunk, self.header, self._wanted)) is not None:
-            yield self._table(frame, last_line_is_cut)
+            yield self._table(frame)
             return
         rows: list[list[str | None]] = []
         for cells, line in self._rows(chunk):
@@ -182,7 +171,7 @@ class _Reader:
                 self.header, self._wanted = header, self._choose(header.headings)
             elif any(map(str.strip, cells)):
                 rows.append(self._wanted_cells(cells))
-        yield self._table(self._frame(rows), last_line_is_cut)
+        yield self._table(self._frame(rows))
 
 
 def read_delimited(stream: IO[bytes], name: str, choose: Choose, span: Span | None = None) -> Iterator[Table]:
