@@ -189,6 +189,13 @@ def test_trickling_uploads_keep_no_large_request_waiting(client):
         assert len(post(client, large, "text/csv").json()["verdicts"]) == 15 * CIC.height
 
 
+def test_ordinary_large_requests_side_by_side_all_fit_in_the_default_memory(client):
+    body = json.dumps({"records": CIC.to_dicts() * 3}).encode()
+    statuses = set()
+    load.drive(client.base_url.port, [load.post("/v1/score", body)], 2, 5, lambda at, status, _: statuses.add(status))
+    assert len(body) > 4 << 20 and statuses == {200}
+
+
 def test_bentomls_own_client_scores_records(client, expected):
     with bentoml.SyncHTTPClient(str(client.base_url)) as theirs:
         assert theirs.score(records=CIC.head(50).to_dicts())["verdicts"] == expected["verdict"].head(50).to_list()

@@ -81,9 +81,8 @@ def score(paths: Inputs, output: Output = Path("-"), model: ModelVersion = None)
 def _print_comparison(found: "Comparison") -> None:
     print(f"They disagree on {found.disagreements:,} of {found.rows:,} records.")
     for role, side in (("champion", found.champion), ("challenger", found.challenger)):
-        print(
-            f"\nThe {role}, {side.version}, flags {side.flagged:,} records, and {side.flagged_alone:,} of them alone."
-        )
+        flags = f"flags {side.flagged:,} records, and {side.flagged_alone:,} of them alone"
+        print(f"\nThe {role}, {side.version} with a threshold of {side.threshold:.3f}, {flags}.")
         if found.labelled_attacks or found.labelled_benign:
             print(
                 f"It catches {side.attacks_caught:,} of {found.labelled_attacks:,} labelled attacks, "
@@ -112,7 +111,7 @@ def compare(
 
     workspace, files = Workspace.find(), files_in(paths or [], "records")
     champion, challenger = bundles = [Registry.of(workspace).champion(), Registry.of(workspace).open(version)]
-    found = comparing.Comparison(comparing.Side(champion.version), comparing.Side(challenger.version))
+    found = comparing.Comparison(*(comparing.Side(bundle.version, bundle.threshold) for bundle in bundles))
     records = comparing.records_in(files, workspace, bundles) if files else comparing.served_records(workspace, bundles)
     with writing_frames(output, files) if output else nullcontext() as writer:
         for rows in records:

@@ -48,6 +48,7 @@ class Side:
     """One model's verdicts. The counts of right and wrong are of labelled records only."""
 
     version: str
+    threshold: float
     flagged: int = 0
     flagged_alone: int = 0
     attacks_caught: int = 0

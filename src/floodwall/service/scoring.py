@@ -5,6 +5,7 @@ request never holds up a small one. Which it is shows only once it is measured, 
 """
 
 import asyncio
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from starlette.requests import Request
@@ -47,6 +48,11 @@ class Scoring:
         self._log.offer(batch)
         return judged
 
+    def _judge_all(self, tables: Iterable[Table], bundle: Bundle, claim: Claim, body_bytes: int) -> Judged:
+        judged = Judged.joined([self._judge(table, bundle) for table in tables])
+        claim.resize(min(claim.held, body_bytes + ROW_BYTES * len(judged)))  # before this thread takes its next request
+        return judged
+
     def _if_small(self, body: bytes, content_type: str, bundle: Bundle, claim: Claim) -> Judged | None:
         try:
             claim_for(body, self._is_json(body, content_type), self._small, claim)
@@ -55,12 +61,12 @@ class Scoring:
         except TooLargeError:
             claim.resize(len(body))
             return None
-        return Judged.joined([self._judge(table, bundle) for table in tables])
+        return self._judge_all(tables, bundle, claim, len(body))
 
     def _large(self, body: bytes, content_type: str, bundle: Bundle, claim: Claim) -> Judged:
         claim_for(body, self._is_json(body, content_type), self._limits, claim)
         tables = tables_in(body, content_type, bundle.extra, self._limits)
-        return Judged.joined([self._judge(table, bundle) for table in tables])
+        return self._judge_all(tables, bundle, claim, len(body))
 
     @staticmethod
     def _is_json(body: bytes, content_type: str) -> bool:
