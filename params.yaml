@@ -114,6 +114,13 @@ detect: # each list holds addresses, prefixes, or paths of files with one of tho
   hook: [] # a program and its first arguments, as in [./notify.sh]; see docs/captures.md
   hook_seconds: 10
 
+exports: # of NetFlow, IPFIX and sFlow
+  # The routers to believe, as addresses, prefixes or files of them; all if empty. Name only those at the edge, if
+  # several sample the same traffic.
+  exporters: []
+  # One packet in how many, by the exporter's address or prefix, as in {192.0.2.1: 1000}. It outranks what they say.
+  sampling_rates: {}
+
 network: # the deployment study's chain of M/M/1/K routers, with the detector at the last
   routers:
     - {mbps: 1000, queue: 200, delay_ms: 5, error_rate: 0.0001}

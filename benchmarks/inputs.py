@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from floodwall.records.addresses import address_texts
+from floodwall.records.flows import SYN
 from floodwall.records.schema import COLUMNS, CORE, EXTRA, TCP, TIMES, Array
 from floodwall.simulation import legitimate
 from floodwall.simulation.conversations import CLIENT, EPOCH, random_hosts
 from floodwall.simulation.scene import Scene
-from floodwall.sources.packets.packet import SYN, in_time_order
+from floodwall.sources.packets.packet import in_time_order
 
 BATCH = 250_000
 CONVERSATIONS, FLOOD_RATE = 1400, 200_000  # a second

@@ -1,6 +1,6 @@
 """Every race against a peer, as one table."""
 
-from benchmarks import packets, scoring, training
+from benchmarks import exports, packets, scoring, training
 from benchmarks.rig import Rig
 from experiments.lab import Table, table
 from floodwall.support.progress import say
@@ -8,6 +8,7 @@ from floodwall.support.progress import say
 RACES = (
     *(scoring.batch, scoring.file, scoring.http),
     *(packets.ordinary_packets, packets.spoofed_packets),
+    exports.decoding,
     training.generator,
 )
 

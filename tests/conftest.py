@@ -4,13 +4,15 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from pathlib import Path
 
 # Two test workers share two cores, and OpenMP's threads spin when they have to wait for one.
 if "PYTEST_XDIST_WORKER" in os.environ or "-n" in sys.argv:
     os.environ["OMP_NUM_THREADS"] = "1"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes compiles the source again
 
-gc.set_threshold(50_000)  # the libraries load a third quicker
+gc.set_threshold(50_000)
+os.environ["PYTHONPATH"] = str(Path(__file__).with_name("quick_start"))
 
 import pytest
 from filelock import FileLock

@@ -8,6 +8,9 @@ from floodwall.records.schema import TCP, UDP
 LINKS = {
     "ethernet": (1, lambda kind: bytes(12) + kind),
     "two VLAN tags": (1, lambda kind: bytes(12) + b"\x88\xa8\0\1\x81\0\0\2" + kind),
+    "two MPLS labels": (1, lambda kind: bytes(12) + b"\x88\x47\0\1\0\x40\0\2\1\x40"),
+    "Ethernet in MPLS": (1, lambda kind: bytes(12) + b"\x88\x47\0\2\1\x40" + bytes(16) + kind),
+    "LLC/SNAP": (1, lambda kind: bytes(12) + b"\0\x40\xaa\xaa\3\0\0\0" + kind),
     "cooked": (113, lambda kind: bytes(14) + kind),
     "cooked v2": (276, lambda kind: kind + bytes(18)),
     "raw": (101, lambda kind: b""),

@@ -30,7 +30,7 @@ MISTAKES = {
     "meter a.csv -o out.csv": "not a pcap or pcapng capture",
     "detect absent.pcap": "absent.pcap: No such file",
     "detect a.pcap --hook": "./a.csv, which is missing or not executable",
-    "inspect dvc.yaml": "Is it a CICFlowMeter file?",
+    "inspect dvc.yaml": "Is it a CICFlowMeter file, or a flow log?",
     "simulate --flood a.pcap": "needs both",
     "init a.csv": "a.csv: File exists",
     "stage bake": "no stage called bake",

@@ -1,4 +1,4 @@
-"""The full-size victim model, trained on the simulator alone, beside the shrunken demo's record model."""
+"""Incidents from packets, and from the records made of them."""
 
 import ipaddress
 import json
@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from helpers import BIN, ROOT, copy_workspace, floodwall, floodwall_json, promote, set_params
+from helpers import BIN, copy_workspace, floodwall, floodwall_json, set_params
 from packets import FAST_FLOODS, load, traffic
 from pcaps import pcap
 from servers import wait_for
@@ -20,33 +20,15 @@ from floodwall.detection.lists import Lists
 from floodwall.detection.watch import Verdicts, Watch
 from floodwall.learning.evaluation.deployment import three_phases
 from floodwall.learning.evaluation.scenarios import leaves_ordinary_connections_alone, play
-from floodwall.pipeline.stages import victim
 from floodwall.records.addresses import address_bits, address_text
 from floodwall.records.networks import Networks
-from floodwall.runtime.bundle import VICTIM_MODEL
-from floodwall.runtime.registry import Registry
 from floodwall.simulation.conversations import EPOCH, Conversations, random_hosts
 from floodwall.simulation.scenarios import scenario
 from floodwall.simulation.scene import HOST
-from floodwall.workspace.folder import Workspace
 
 pytestmark = pytest.mark.xdist_group("incidents")
 
 VICTIM = "203.0.113.10"
-
-
-@pytest.fixture(scope="module")
-def home(trained, tmp_path_factory):
-    folder = copy_workspace(trained, tmp_path_factory.mktemp("incidents") / "workspace")
-    set_params(folder, victim={"scenarios": Workspace(ROOT).params.victim.scenarios})
-    victim.run(Workspace(folder))
-    promote(folder, {VICTIM_MODEL: (folder / "build/victim/model.onnx").read_bytes()})
-    return folder
-
-
-@pytest.fixture(scope="module")
-def bundle(home):
-    return Registry.of(Workspace(home)).champion()
 
 
 @pytest.fixture(scope="module")

@@ -4,10 +4,10 @@ from helpers import packet
 from floodwall.mitigation.match import Match
 from floodwall.mitigation.tcpdump import as_filter
 from floodwall.records.addresses import Target, address_bits
+from floodwall.records.flows import SYN
 from floodwall.records.vectors import Kind, Vector, vector_codes
 from floodwall.sources.packets.converting import flows_of
 from floodwall.sources.packets.meter import Meter
-from floodwall.sources.packets.packet import SYN
 
 
 def syns(window, port=80):

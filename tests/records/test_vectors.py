@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 from helpers import packet
 
-from floodwall.records.flows import UNKNOWN
+from floodwall.records.flows import ACK, SYN, UNKNOWN
 from floodwall.records.schema import ICMP, ICMP6, UDP
 from floodwall.records.vectors import Vector, vector_codes
 from floodwall.sources.packets.converting import flows_of, records_of
 from floodwall.sources.packets.meter import Meter
-from floodwall.sources.packets.packet import ACK, SYN
 from floodwall.sources.tables.converting import flows_in
 from floodwall.sources.tables.reader import read_records
 from floodwall.sources.tables.times import Clock

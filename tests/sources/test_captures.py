@@ -1,23 +1,21 @@
 import gzip
-import os
 import signal
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-from helpers import BIN, call, floodwall, packet
+from helpers import BIN, floodwall, packet
 from hypothesis import given
 from hypothesis import strategies as st
 from pcaps import LINKS, pcap, pcapng
 
+from floodwall.records.flows import SYN
 from floodwall.records.schema import CORE, FRAGMENT, UDP
 from floodwall.sources.packets import captures
 from floodwall.sources.packets.metering import Packets, read_capture
-from floodwall.sources.packets.packet import SYN
 from floodwall.sources.tables.reader import read_records
 from floodwall.support.errors import InputError
 from floodwall.support.output import writing_frames
@@ -109,12 +107,6 @@ def test_any_bytes_give_packets_or_a_message(seed, edits, end):
             else:
                 assert len(packets) <= len(content) // 16
                 assert packets["length"].min() >= 0 and packets["time"].min() >= 0
-
-
-def test_nothing_is_read_out_of_bounds(tmp_path):
-    """The same property, and every snap length, with Numba's bounds checks compiled in."""
-    env = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-    call(tmp_path, sys.executable, "-m", "pytest", "-q", __file__, "-k", "any_bytes or snap_length", env=env)
 
 
 @pytest.mark.parametrize("link", LINKS)

@@ -4,11 +4,11 @@ from helpers import packet
 from hypothesis import given
 from hypothesis import strategies as st
 
+from floodwall.records.flows import ACK, FIN, RST
 from floodwall.records.identities import possible
 from floodwall.records.schema import UDP
 from floodwall.sources.packets.converting import core_of, records_of
 from floodwall.sources.packets.meter import Meter
-from floodwall.sources.packets.packet import ACK, FIN, RST
 
 CLIENT, SERVER = "10.0.0.1:1000", "10.0.0.2:80"
 

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -19,3 +19,10 @@ Version = Annotated[str, typer.Argument(metavar="VERSION", help="As `floodwall m
 ModelVersion = Annotated[
     str | None, typer.Option("--model", metavar="VERSION", help="Use this model in the champion's place.")
 ]
+CaptureAs = Annotated[
+    Literal["packets", "outer-packets", "exports"] | None,
+    typer.Option(
+        "--as", help="How to read a capture. By default: exports if it holds only those, else mirrored packets."
+    ),
+]
+Dates = Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="For dates like 1/2/2024.")]

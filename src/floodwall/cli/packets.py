@@ -8,17 +8,12 @@ from typing import Annotated, Literal
 
 import typer
 
-from floodwall.cli.options import AsJson, Inputs, ModelVersion, Output
+from floodwall.cli.options import AsJson, CaptureAs, Dates, Inputs, ModelVersion, Output
 from floodwall.support.errors import InputError
 from floodwall.workspace.folder import Workspace
 
 
-def meter(paths: Inputs, output: Output = Path("-")) -> None:
-    """Turn pcap or pcapng captures into flow records.
-
-    Example: floodwall meter edge.pcap -o edge.parquet
-    """
-    from floodwall.sources.inputs import files_in
+def _meter_packets(files: list[Path], output: Path, inside_mirrors: bool) -> None:
     from floodwall.sources.packets.converting import records_of
     from floodwall.sources.packets.meter import Meter
     from floodwall.sources.packets.metering import Packets
@@ -27,17 +22,50 @@ def meter(paths: Inputs, output: Output = Path("-")) -> None:
     from floodwall.support.parallel import on_threads
     from floodwall.support.progress import say, track
 
-    files = files_in(paths, "captures")
-    packets, table = Packets(files), Meter()
+    packets, table = Packets(files, inside_mirrors), Meter()
     chunks = with_silences(packets) if packets.is_live else track(packets, "Metering", "chunk")
     finished = table.run(chunk for chunk in chunks if not isinstance(chunk, float))
     with writing_frames(output, files) as writer:
         for records in on_threads(records_of, finished):
             writer.write(records)
     packets.say_what_was_left_out(table)
-    wrote = "" if output == STDOUT else f" Wrote {output}."
-    say(f"{packets.count:,} packets gave {table.next_number - 1:,} records.{wrote}")
+    say(f"{packets.count:,} packets gave {writer.rows:,} records.{'' if output == STDOUT else f' Wrote {output}.'}")
     packets.require_undamaged()
+
+
+def _meter_flows(files: list[Path], output: Path, dates: Dates) -> None:
+    from floodwall.sources.tables.reader import read_records
+    from floodwall.sources.tables.times import Clock
+    from floodwall.sources.tables.writing import as_written
+    from floodwall.support.output import STDOUT, writing_frames
+    from floodwall.support.progress import say, track
+
+    rows, meters = 0, set()
+    with writing_frames(output, files) as writer:
+        for file in files:
+            clock = Clock(dates, "Say which with --dates day-first or --dates month-first.")
+            for batch in track(read_records(file), "Reading", "batch"):
+                meters.add(batch.dialect.meter)
+                if len(meters) > 1:
+                    raise InputError(
+                        f"{batch.name} has other columns than the files before it. Give one kind at a time."
+                    )
+                writer.write(as_written(batch, clock))
+                rows += len(batch)
+    say(f"{rows:,} rows gave {writer.rows:,} records.{'' if output == STDOUT else f' Wrote {output}.'}")
+
+
+def meter(paths: Inputs, output: Output = Path("-"), reading: CaptureAs = None, dates: Dates = None) -> None:
+    """Turn captures, exports or flow logs into flow records.
+
+    Example: floodwall meter edge.pcap -o edge.parquet
+    """
+    from floodwall.sources.inputs import are_packets, files_in
+
+    if are_packets(files := files_in(paths), reading):
+        _meter_packets(files, output, inside_mirrors=reading != "outer-packets")
+    else:
+        _meter_flows(files, output, dates)
 
 
 def detect(
@@ -46,9 +74,10 @@ def detect(
     model: ModelVersion = None,
     records: Annotated[Path | None, typer.Option(metavar="OUT", help="Write each record's verdict here.")] = None,
     hook: Annotated[bool, typer.Option("--hook", help="Call detect.hook for a file too, not only when live.")] = False,
-    dates: Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="For dates like 1/2/2024.")] = None,
+    reading: CaptureAs = None,
+    dates: Dates = None,
 ) -> None:
-    """Report which address is under which attack, from captures or from records with addresses and times.
+    """Report which address is under which attack, from captures, exports, logs or records.
 
     Example: tcpdump -U -s 128 -w - | floodwall detect - --json
     """
@@ -73,7 +102,7 @@ def detect(
     acts = params.hook and (hook or (paths == [STDIN] and not model and is_capture(STDIN)))
     caller = Hook(params.hook, params.hook_seconds, workspace.root) if acts else None
     files = files_in(paths)
-    detection = Detection(workspace, bundle, files, dates)
+    detection = Detection(workspace, bundle, files, reading, dates)
 
     with ExitStack() as stack:
         if caller:

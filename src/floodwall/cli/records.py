@@ -25,24 +25,32 @@ def _print_tally(name: str, tally: "Tally") -> None:
 
 
 def inspect(paths: Inputs, as_json: AsJson = False) -> None:
-    """Show flow files' dialects, labels and broken rows.
+    """Show flow files' dialects, labels and broken rows, and whether an export is fit for detection.
 
     Example: floodwall inspect monday.csv
     """
+    from floodwall.detection.exporters import ExporterSettings
+    from floodwall.detection.fitness import Fitness
     from floodwall.learning.datasets.intake import Tally
     from floodwall.sources.inputs import files_in
     from floodwall.sources.streams import name_of
-    from floodwall.sources.tables.reader import read_records
+    from floodwall.sources.tables.reader import read_batches, require_rows
     from floodwall.support.progress import track
 
-    files, total = files_in(paths, "records"), Tally()
+    files, total, fitness, settings = files_in(paths, "records"), Tally(), Fitness(), ExporterSettings()
+    if workspace := Workspace.around(Path.cwd()):
+        settings = ExporterSettings.of(workspace)
     for file in files:
         tally = Tally()
-        for batch in track(read_records(file, context=("protocol", "label")), "Reading", "batch"):
+        for batch in track(read_batches(file, context=("protocol", "label")), "Reading", "batch"):
             tally.add(batch)
+            if batch.table.flows is not None:
+                fitness.add(batch.table.flows, batch.table.health, settings)
+        require_rows(len(tally.dialects), file)
         total += tally
         if not as_json:
             _print_tally(name_of(file), tally)
+    has_exports = any(dialect.meter == "export" for dialect in total.dialects)
     if as_json:
         found = {
             "dialect": total.dialect,
@@ -51,9 +59,12 @@ def inspect(paths: Inputs, as_json: AsJson = False) -> None:
             "labels": dict(sorted(total.families({}).items())),
             "written": {label: count for label, count in sorted(total.labels.items()) if label},
         }
-        print(json.dumps(found, indent=2))
-    elif len(files) > 1:
+        print(json.dumps(found | (fitness.as_json() if has_exports else {}), indent=2))
+        return
+    if len(files) > 1:
         _print_tally(f"All {len(files)} files", total)
+    if has_exports:
+        print("\n".join(fitness.lines()))
 
 
 def score(paths: Inputs, output: Output = Path("-"), model: ModelVersion = None) -> None:
@@ -111,7 +122,9 @@ def compare(
 
     workspace, files = Workspace.find(), files_in(paths or [], "records")
     champion, challenger = bundles = [Registry.of(workspace).champion(), Registry.of(workspace).open(version)]
-    found = comparing.Comparison(*(comparing.Side(bundle.version, bundle.threshold) for bundle in bundles))
+    found = comparing.Comparison(
+        comparing.Side(champion.version, champion.threshold), comparing.Side(challenger.version, challenger.threshold)
+    )
     records = comparing.records_in(files, workspace, bundles) if files else comparing.served_records(workspace, bundles)
     with writing_frames(output, files) if output else nullcontext() as writer:
         for rows in records:

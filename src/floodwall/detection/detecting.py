@@ -1,61 +1,78 @@
-"""One run of `floodwall detect`: captures, a pipe or record files in; events and verdicts out."""
+"""One run of `floodwall detect`: any source in; events and verdicts out."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from floodwall.detection.events import Event
+from floodwall.detection.exporters import ExporterSettings
+from floodwall.detection.flow_input import FlowInput
 from floodwall.detection.lists import Lists
 from floodwall.detection.recorded import Recorded
+from floodwall.detection.spill import Spill
 from floodwall.detection.watch import Verdicts, Watch
-from floodwall.detection.windows import Windows
+from floodwall.detection.windows import TICK, Step, Windows
+from floodwall.records.schema import Array
 from floodwall.runtime.bundle import Bundle
-from floodwall.runtime.scorer import check_meter
-from floodwall.sources.magic import is_capture
+from floodwall.sources.inputs import Reading, are_packets
 from floodwall.sources.packets.meter import Meter
 from floodwall.sources.packets.metering import Packets
 from floodwall.sources.packets.piped import with_silences
-from floodwall.sources.streams import name_of
-from floodwall.sources.tables.reader import Batch, read_records
-from floodwall.sources.tables.times import Clock, DateOrder
+from floodwall.sources.tables.times import DateOrder
 from floodwall.support.errors import InputError
 from floodwall.support.parallel import read_ahead
-from floodwall.support.progress import track
+from floodwall.support.progress import say, track
 from floodwall.workspace.folder import Workspace
-
-
-def _are_captures(paths: Sequence[Path]) -> bool:
-    by_kind = {is_capture(path): path for path in paths}
-    if len(by_kind) > 1:
-        raise InputError(f"{by_kind[True]} is a capture and {by_kind[False]} is not. Give one kind at a time.")
-    return True in by_kind
 
 
 class Detection:
     """After `findings`, `left_out` says whether any of the input could not be judged."""
 
-    def __init__(self, workspace: Workspace, bundle: Bundle, paths: Sequence[Path], dates: DateOrder | None) -> None:
-        self._bundle, self._paths, self._dates = bundle, paths, dates
+    def __init__(
+        self,
+        workspace: Workspace,
+        bundle: Bundle,
+        paths: Sequence[Path],
+        reading: Reading | None,
+        dates: DateOrder | None,
+    ) -> None:
         self._watch = Watch(bundle, workspace.params.detect.hold_seconds, Lists.of(workspace))
-        self._packets = Packets(paths) if _are_captures(paths) else None
+        self._asks_the_record_model = bundle.manifest.victim.uses_record_model
+        self._input: Packets | FlowInput
+        if are_packets(paths, reading):
+            self._input = Packets(paths, inside_mirrors=reading != "outer-packets")
+        else:
+            self._input = FlowInput(paths, ExporterSettings.of(workspace), dates)
         self.left_out = False
 
-    def _batches(self) -> Iterator[Batch]:
-        for path in self._paths:
-            for batch in track(read_ahead(read_records(path)), "Reading", "batch"):
-                check_meter(self._bundle, batch)
-                yield batch
+    def _from_flows(self, source: FlowInput, verdicts: bool) -> Iterator[Event | Verdicts]:
+        usable: list[Array] = []
 
-    def _from_records(self, verdicts: bool) -> Iterator[Event | Verdicts]:
-        name = name_of(self._paths[0]) if len(self._paths) == 1 else "The input"
-        clock = Clock(self._dates, "Say which with --dates day-first or --dates month-first.")
-        with tempfile.TemporaryFile() as spill:
-            recorded = Recorded(self._batches(), clock, name, spill)
-            self.left_out = recorded.left_out > 0
-            for step in track(read_ahead(recorded.steps()), "Watching", "window"):
+        def steps() -> Iterator[Step]:
+            for arrived in with_silences(source) if source.is_live else track(read_ahead(source), "Reading", "batch"):
+                if isinstance(arrived, float):
+                    yield from recorded.after_silence(arrived)
+                else:
+                    usable.extend([arrived.usable] * verdicts)
+                    yield from recorded.add(*arrived)
+            self.left_out = source.say_what_was_left_out()
+            if recorded.grain > TICK:
+                say(f"{source.name} gives times only to {recorded.grain / 1e6:g} s, so rates are averages over that.")
+            yield from recorded.finish()
+
+        with tempfile.TemporaryFile() as scratch:
+            recorded = Recorded(Spill(scratch, self._asks_the_record_model), source.is_live, verdicts)
+            for step in steps() if source.is_live else read_ahead(steps()):
                 yield from self._watch.events(step)
-            for written, placed, usable in recorded.in_file_order() if verdicts else ():
-                yield Verdicts(written, self._watch.tracker.drop_reasons(placed), usable)
+                if not verdicts:
+                    self._watch.tracker.forget_before(step.clock)
+            if verdicts:
+                could_judge = np.concatenate(usable)
+                for written, placed, codes in recorded.in_input_order():
+                    yield Verdicts(written, self._watch.tracker.drop_reasons(placed, codes), could_judge[: len(codes)])
+                    could_judge = could_judge[len(codes) :]
 
     def _from_packets(self, packets: Packets, verdicts: bool) -> Iterator[Event | Verdicts]:
         meter = Meter()
@@ -69,11 +86,13 @@ class Detection:
 
     def findings(self, verdicts: bool) -> Iterator[Event | Verdicts]:
         """For all that can be read, even if the rest is damaged."""
-        return self._from_packets(self._packets, verdicts) if self._packets else self._from_records(verdicts)
+        if isinstance(self._input, Packets):
+            return self._from_packets(self._input, verdicts)
+        return self._from_flows(self._input, verdicts)
 
     def require_all_read(self) -> None:
-        if not self._packets:
+        if not (packets := self._input if isinstance(self._input, Packets) else self._input.captures):
             return
-        self._packets.require_undamaged()
-        for name in (capture.name for capture in self._packets.captures if capture.left_unread):
+        packets.require_undamaged()
+        for name in (capture.name for capture in packets.captures if capture.left_unread):
             raise InputError(f"Part of {name} cannot be read, so a flood may be in it. The reason is above.")

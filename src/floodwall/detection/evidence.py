@@ -10,8 +10,9 @@ import numpy as np
 from floodwall.detection.lists import NO_LISTS, Lists
 from floodwall.detection.windows import TICK, Window
 from floodwall.records.addresses import Target, prefix_lo
+from floodwall.records.flows import Handshake
 from floodwall.records.hashing import mix
-from floodwall.records.schema import Array, Columns
+from floodwall.records.schema import UDP, Array, Columns
 from floodwall.records.vectors import DNS, Kind, Vector, vector_codes
 
 MIN_FLOWS, MIN_PACKETS = 10, 500  # in a window; either makes a row
@@ -73,6 +74,20 @@ class _Group(NamedTuple):
     def may_be_handshakes(self) -> bool:
         """Ordinary ones, which the end of the input has cut off."""
         return self.vector.kind in (Kind.HALF_OPEN, Kind.SYN_ACK) and self.target_connections * 5 > len(self.members)
+
+
+def _is_explained_by_sampling(group: _Group, window: Window) -> bool:
+    """A sample seldom has two packets of one conversation, so whether they were answered shows only in the sums."""
+    flows, kind, received = window.flows, group.vector.kind, window.packets[group.members].sum()
+    sent = group.target.covers(*flows.sources)
+    if kind == Kind.HALF_OPEN:  # each real connection goes on to send several packets
+        return group.target_connections > len(group.members)
+    if kind in (Kind.SYN_ACK, Kind.STRAY_TCP):
+        return bool(2 * window.packets[sent & (flows.handshake == Handshake.HALF_OPEN)].sum() > received)
+    if kind == Kind.REPLY:
+        return bool(2 * window.packets[sent & (flows.dst_port == group.vector.port)].sum() > received)
+    is_udp = kind in (Kind.REQUEST, Kind.STREAM, Kind.UDP)
+    return is_udp and bool(10 * window.packets[sent & (flows.protocol == UDP)].sum() > received)
 
 
 def _counts(values: Array) -> Array:
@@ -151,10 +166,11 @@ class Observer:
         counted = np.flatnonzero(watched & (window.new | ~established))
         if not len(counted):
             return
+        weighty = np.minimum(window.packets, window.samples * MIN_PACKETS / MIN_FLOWS)  # a few samples prove nothing
         for is_prefix, place in ((True, prefix_lo(hi, lo)), (False, lo)):
             keys = mix(mix(hi) ^ place)  # one for each target
             all_keys, connected_keys = np.sort(keys), np.sort(keys[established & window.new & ~flows.sequel])
-            for group in _busy_groups(keys[counted] + codes[counted].astype(np.uint64), window.packets[counted]):
+            for group in _busy_groups(keys[counted] + codes[counted].astype(np.uint64), weighty[counted]):
                 members = _spread_over_hosts(counted[group], lo) if is_prefix else counted[group]
                 if len(members):
                     first = members[0]
@@ -168,7 +184,8 @@ class Observer:
 
     def _row(self, group: _Group, window: Window, age: int, all_packets: float) -> Row:
         members, a_second = group.members, window.scale * 1e6 / TICK
-        flows, packets, size = len(members) * a_second, window.packets[members].sum(), window.size[members].sum()
+        count = window.flows_behind(members)
+        flows, packets, size = count * a_second, window.packets[members].sum(), window.size[members].sum()
         sample = members[:: len(members) // SAMPLE + 1]
         hi, lo = window.flows.src_hi[sample], window.flows.src_lo[sample]
         upper = mix(hi)
@@ -181,7 +198,7 @@ class Observer:
             "flows": flows,
             "packets": packets * a_second,
             "bits": 8 * size * a_second,
-            "packets_a_flow": packets / len(members),
+            "packets_a_flow": packets / count,
             "sources": sources,
             "flows_a_source": len(sample) / sources,
             "source_spread": prefixes / sources,
@@ -199,6 +216,8 @@ class Observer:
     def _ask_the_record_model(self, rows: list[Row], window: Window) -> None:
         """One call serves all the rows."""
         picks = np.concatenate([row.members[np.arange(SCORED) * len(row.members) // SCORED] for row in rows])
+        if not window.core:
+            return
         core = window.core(picks)
         flagged, spoke = self._flagged(core).reshape(-1, SCORED), exchanged_data(core).reshape(-1, SCORED)
         for at, row in enumerate(rows):
@@ -210,6 +229,8 @@ class Observer:
         self._since = window.start if self._since is None else self._since
         age, all_packets = window.start - self._since, window.packets.sum()
         groups = [group for group in self._groups(window) if not (window.cut_short and group.may_be_handshakes)]
+        if window.is_sampled:
+            groups = [group for group in groups if not _is_explained_by_sampling(group, window)]
         rows = [self._row(group, window, age, all_packets) for group in groups]
         if rows:
             self._ask_the_record_model(rows, window)

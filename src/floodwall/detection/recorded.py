@@ -1,128 +1,138 @@
-"""Windows from files of finished records, which are in no useful order."""
+"""Windows from finished flows, which come late and out of order.
 
-import tempfile
-from collections.abc import Iterable, Iterator
-from dataclasses import fields, replace
-from itertools import pairwise
-from typing import IO
+They wait on disk until the input's clock has passed them by as much as its flows have been late so far. So an ordered
+input is judged as it is read, and a shuffled one at its end. Any that are later still are judged last, by themselves.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from floodwall.detection.evidence import MIN_FLOWS, MIN_PACKETS
-from floodwall.detection.windows import GRACE, MAX_PACKETS, TICK, Step, Window
-from floodwall.records.columns import matrix
-from floodwall.records.flows import FORWARD, UNKNOWN, Flows
-from floodwall.records.hashing import among, mix
-from floodwall.records.schema import CORE, Array, Columns
-from floodwall.sources.tables.converting import flows_in
-from floodwall.sources.tables.reader import Batch
-from floodwall.sources.tables.times import Clock
-from floodwall.support.errors import InputError
-from floodwall.support.files import naming_a_full_disk
-from floodwall.support.progress import say
+from floodwall.detection.conversations import GAP, Conversations, conversation_keys, conversations_in
+from floodwall.detection.spill import Spill
+from floodwall.detection.spreading import steps_of
+from floodwall.detection.windows import TICK, Step
+from floodwall.records.flows import UNKNOWN, Flows
+from floodwall.records.schema import Array
+from floodwall.records.vectors import vector_codes
 
-CHUNK_ROWS, MAPPED_ROWS = 100_000, 2_000_000
-UNUSABLE = 2**62  # as a time, which sorts last
-HEADERS = 40  # bytes a packet, which records leave out of their lengths
-
-
-class _Spill:
-    """Flows and their records on disk, to be read back in any order."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-
-    def add(self, flows: Flows, core: Columns) -> None:
-        columns = vars(flows) | {"core": np.nan_to_num(matrix(core, CORE))}
-        self._layout = np.dtype([(name, values.dtype, values.shape[1:]) for name, values in columns.items()])
-        with naming_a_full_disk(f"to {tempfile.gettempdir()}, which TMPDIR can change"):
-            self._file.write(np.rec.fromarrays(list(columns.values()), self._layout).tobytes())
-            self._file.flush()
-
-    def read(self, rows: Array) -> tuple[Flows, Array]:
-        """The flows, and their core as [rows, columns]."""
-        found, parts = np.empty(len(rows), self._layout), rows // MAPPED_ROWS
-        as_bytes = f"V{self._layout.itemsize}"  # far quicker to copy than field by field
-        # A part of the file is mapped at a time, or all of it would end up counting as this process's memory.
-        for part in np.unique(parts):
-            mapped = np.asarray(np.memmap(self._file, as_bytes, "r"))
-            found.view(as_bytes)[parts == part] = mapped.take(rows[parts == part])
-        return Flows(**{field.name: found[field.name] for field in fields(Flows)}), found["core"]
-
-
-def _conversations(flows: Flows) -> Array:
-    """A key that is the same for both directions."""
-    return mix(mix(flows.src_lo) ^ flows.src_port) + mix(mix(flows.dst_lo) ^ flows.dst_port)
+CHUNK_ROWS = 200_000
+PATIENCE_ROWS, PATIENCE = 500_000, 300 * 10**6  # a file waits for this many, and this many microseconds more
+MAX_LIVE_LATENESS = 600 * 10**6
+MAX_LIFE = 7200 * 10**6  # of a longer flow, only this last part is judged
+OUTLIERS = 0.01  # the share of a batch that may have any time without moving the clock
+GRAINS = (60 * 10**6, 10**6, 1)  # some sources give times only to the minute, or the second
+_WAITING = np.dtype([("place", "i8"), ("start", "i8"), ("end", "i8")])
 
 
 class Recorded:
-    """The records are kept on disk. Memory holds a few numbers for each."""
+    def __init__(self, spill: Spill, live: bool, verdicts: bool) -> None:
+        self._spill, self._live, self._verdicts = spill, live, verdicts
+        self._waiting: list[Array] = []
+        self._open = np.empty(0, spill.layout)  # flows that reach past what has been judged
+        self._judged: int | None = None  # all windows before this time have been
+        self._clock = self._lateness = self.rows = 0
+        self._earliest = 2**62
+        self.grain = GRAINS[0]  # of the input's times
+        self._codes: list[tuple[Array, Array]] = []
 
-    def __init__(self, batches: Iterable[Batch], clock: Clock, name: str, scratch: IO[bytes]) -> None:
-        self._spill, with_data, starts, sent = _Spill(scratch), [], [], []
-        grain = 60_000_000  # of the file's times
-        for batch in batches:
-            flows, usable = flows_in(batch, clock)
-            self._spill.add(flows, batch.columns)
-            carried_data = (flows.handshake == UNKNOWN) & flows.longest_payload.any(axis=1)
-            with_data.append(np.unique(_conversations(flows)[carried_data]))
-            starts.append(np.where(usable, flows.start, UNUSABLE))
-            sent.append(flows.packets[:, FORWARD].copy())
-            grain = int(np.gcd.reduce(flows.start[usable], initial=grain))
-        self._with_data = np.sort(np.concatenate(with_data))
-        self._starts, self._sent = np.concatenate(starts), np.concatenate(sent)
-        self._usable = self._starts != UNUSABLE
-        rows, self.left_out = len(self._starts), int((~self._usable).sum())
-        if self.left_out >= rows / 2:
-            raise InputError(
-                f"{name}: only {rows - self.left_out:,} of {rows:,} rows are whole and have addresses and a time. "
-                "`floodwall inspect` names the faults."
-            )
-        if self.left_out:
-            say(f"{name}: {self.left_out:,} rows are broken or lack an address or a time, and were left out.")
-        if grain > TICK:
-            say(f"{name} gives times only to {grain / 1e6:g} s, so rates are averages over that.")
-            self._starts += np.random.default_rng(0).integers(grain, size=rows) * self._usable
+    def add(self, flows: Flows, usable: Array, core: Array | None) -> Iterator[Step]:
+        places = self._spill.add(self._spill.rows_of(flows, self.rows, core))
+        self.rows += len(flows)
+        if not usable.any():
+            return
+        waiting = np.empty(usable.sum(), _WAITING)
+        waiting["place"], waiting["end"] = places[usable], flows.end[usable]
+        waiting["start"] = np.maximum(flows.start[usable], waiting["end"] - MAX_LIFE)
+        self._waiting.append(waiting)
+        self.grain = next(grain for grain in GRAINS if grain <= self.grain and not (flows.start[usable] % grain).any())
+        self._clock = max(self._clock, int(np.quantile(waiting["end"], 1 - OUTLIERS, method="lower")))
+        earliest = int(np.quantile(waiting["start"], OUTLIERS, method="higher"))
+        self._earliest = min(self._earliest, earliest)
+        if self._live:  # a batch's own length is no lateness
+            in_order = np.minimum(np.maximum.accumulate(waiting["end"]), self._clock)
+            late = np.quantile(np.maximum(in_order, self._judged or 0) - waiting["start"], 1 - OUTLIERS)
+            self._lateness = min(max(self._lateness, int(late)), MAX_LIVE_LATENESS)
+            yield from self._judge(self._clock - self._lateness)
+        else:
+            self._lateness = max(self._lateness, self._clock - earliest)
+            if self.rows >= PATIENCE_ROWS and self._lateness < self._clock - self._earliest - PATIENCE:
+                yield from self._judge(self._clock - self._lateness - PATIENCE)
 
-    def _placed(self, flows: Flows, rows: Array) -> Flows:
-        """At their times within the file's grain, and with what the rest of the file tells about them."""
-        moved = (self._starts[rows] - flows.start) * self._usable[rows]
-        # An empty flow between ends that also exchanged data is a scrap of their closing handshake.
-        empty, sequel = (flows.handshake == UNKNOWN) & ~flows.longest_payload.any(axis=1), flows.sequel.copy()
-        sequel[empty] = among(_conversations(flows)[empty], self._with_data)
-        return replace(flows, start=flows.start + moved, end=flows.end + moved, sequel=sequel)
+    def after_silence(self, seconds: float) -> Iterator[Step]:
+        yield from self._judge(now := self._clock - self._lateness + round(seconds * 1e6))
+        yield Step(now)
 
-    def in_file_order(self) -> Iterator[tuple[Flows, Flows, Array]]:
-        """The flows as written and as the windows had them, and whether each could be judged."""
-        for first in range(0, len(self._starts), CHUNK_ROWS):
-            rows = np.arange(first, min(first + CHUNK_ROWS, len(self._starts)))
-            written, _ = self._spill.read(rows)
-            yield written, self._placed(written, rows), self._usable[rows]
+    def finish(self) -> Iterator[Step]:
+        while self._waiting or len(self._open):
+            ends = [int(part["end"].max()) for part in (*self._waiting, self._open) if len(part)]
+            last = max(ends) + self.grain
+            for step in self._judge(last + 2 * GAP + 2 * TICK):
+                # As with packets, handshakes may have been cut off with the input.
+                yield Step(now := min(step.clock, last), step.window and replace(step.window, judged=now))
+            yield Step(last, paused=True)
+            self._judged, self._open = None, self._open[:0]
 
-    def _window(self, start: int, rows: Array) -> Window | None:
-        if len(rows) < MIN_FLOWS and self._sent[rows].sum() < MIN_PACKETS:
-            return None
-        kept = rows[:: len(rows) // MAX_PACKETS + 1]
-        flows, core = self._spill.read(kept)
-        # A long flow's packets are spread over its life; only the first window's part is counted.
-        sent = flows.packets[:, FORWARD]
-        packets = np.maximum(sent * (TICK / np.maximum(flows.end - flows.start, TICK)), 1)
-        return Window(
-            start=start,
-            judged=start + TICK + GRACE,
-            flows=self._placed(flows, kept),
-            new=np.ones(len(kept), bool),
-            packets=packets,
-            size=packets * (flows.payload[:, FORWARD] / np.maximum(sent, 1) + HEADERS),
-            core=lambda picked: dict(zip(CORE, core[picked].T, strict=True)),
-            scale=len(rows) / len(kept),
+    def _placed(self, flows: Flows) -> Flows:
+        """Coarse times are moved within their grain, both directions of a conversation alike."""
+        moved = (conversation_keys(flows) % np.uint64(self.grain)).astype(np.int64) if self.grain > TICK else 0
+        return replace(flows, start=flows.start + moved, end=flows.end + moved)
+
+    def _judge(self, until: int) -> Iterator[Step]:
+        waiting = np.concatenate([np.empty(0, _WAITING), *self._waiting])
+        is_due = (waiting["start"] < until) & (waiting["end"] >= (self._judged or 0))
+        self._waiting = [] if is_due.all() else [waiting[~is_due]]
+        due = waiting[is_due]
+        places, starts = (due[name][np.argsort(due["start"], kind="stable")] for name in ("place", "start"))
+        del waiting, due
+        if self._judged is None and len(starts):
+            self._judged = int(starts[0])
+        at = 0
+        while self._judged is not None:
+            end = at + max(CHUNK_ROWS, len(self._open))
+            as_bytes = [part.view(self._spill.as_bytes) for part in (self._open, self._spill.read(places[at:end]))]
+            self._open = np.concatenate(as_bytes).view(self._spill.layout)
+            # A window waits for any flow that could still join one of its conversations.
+            ready = (int(starts[end]) if end < len(starts) else until) - GAP
+            yield from self._windows(self._judged, self._judged + (ready - self._judged) // TICK * TICK)
+            if (at := end) >= len(starts):
+                break
+        left = sum(map(len, self._waiting))
+        if not self._verdicts and self._spill.rows > CHUNK_ROWS > left:  # or a pipe would fill the disk
+            for part in self._waiting or [np.empty(0, _WAITING)]:
+                part["place"] = self._spill.keep_only(part["place"])
+
+    def _windows(self, since: int, until: int) -> Iterator[Step]:
+        if until <= since:
+            return
+        self._judged, rows = until, self._open
+        if not len(rows):
+            return
+        flows = self._placed(Flows.from_rows(rows))
+        found = conversations_in(flows)
+        if self._verdicts:
+            codes = np.where(found.is_forward, vector_codes(found.flows)[found.which], UNKNOWN)
+            self._codes.append((rows["number"].copy(), codes))
+        yield from steps_of(
+            _within_life(found, flows), flows, rows["core"] if rows["core"].size else None, since, until
         )
+        self._open = rows.take(np.flatnonzero(flows.end >= until - GAP))
 
-    def steps(self) -> Iterator[Step]:
-        rows = np.argsort(self._starts, kind="stable")[: len(self._starts) - self.left_out]
-        times = self._starts[rows]
-        ticks = (times - times[0]) // TICK
-        for first, end in pairwise([0, *np.flatnonzero(ticks[1:] != ticks[:-1]) + 1, len(rows)]):
-            start = int(times[0] + ticks[first] * TICK)
-            yield Step(start + TICK + GRACE, self._window(start, rows[first:end]))
-        yield Step(int(times[-1]) + TICK + GRACE, paused=True)
+    def in_input_order(self) -> Iterator[tuple[Flows, Flows, Array]]:
+        """After `finish`: the flows as written and as the windows had them, and the code of each one's vector."""
+        codes = np.full(self.rows, UNKNOWN, np.int32)
+        for numbers, found in reversed(self._codes):  # a flow's first windows knew most of its conversation
+            codes[numbers] = found
+        for first in range(0, self.rows, CHUNK_ROWS):
+            places = np.arange(first, min(first + CHUNK_ROWS, self.rows))
+            written = Flows.from_rows(self._spill.read(places))
+            public = np.where(written.public_dst_lo > 0, written.public_dst_lo, written.dst_lo)
+            yield written, replace(self._placed(written), dst_lo=public), codes[places]
+
+
+def _within_life(found: Conversations, rows: Flows) -> Conversations:
+    """With only the last MAX_LIFE of each row, at the same rate."""
+    share = np.minimum(MAX_LIFE / np.maximum(rows.end - found.start, 1), 1)
+    start = np.maximum(found.start, rows.end - MAX_LIFE)
+    return replace(found, start=start, packets=np.ceil(found.packets * share), size=found.size * share)

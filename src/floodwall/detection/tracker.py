@@ -1,7 +1,7 @@
 """From the victim model's scores to incidents that start, last and end."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,6 +20,8 @@ THRESHOLD = 0.5
 # Hysteresis: what keeps an incident open is far less than what opens one.
 LINGERING_PEAK, LINGERING_BASELINE, LINGERING_SHARE = 0.001, 2, 0.1
 
+STEADY = 10 * TICK
+_RATES = ("flows", "packets", "bits")
 _EVIDENCE = ("sources", "share", "mean_size", "size_entropy", "over_baseline", "record_flagged", "known_bad")
 
 
@@ -33,6 +35,18 @@ class Incident:
     score: float = 0.0
     matches: dict[Vector, Match] = field(default_factory=dict)
     ended: int | None = None
+    recent: dict[tuple[Target, Vector], list[tuple[int, Row]]] = field(default_factory=dict)  # with each window's start
+
+    def steadied(self, row: Row, start: int) -> Row:
+        """With its rates averaged over the last windows, since a router may stamp a second's flows with one time."""
+        earlier = self.recent.get((row.target, row.vector), [])
+        kept = self.recent[row.target, row.vector] = [
+            *(one for one in earlier if start - one[0] < STEADY),
+            (start, row),
+        ]
+        windows = (start - kept[0][0]) // TICK + 1
+        rates = {name: sum(one.features[name] for _, one in kept) / windows for name in _RATES}
+        return replace(row, features=row.features | rates)
 
     def event(self, time: int, end_reason: EndReason | None = None) -> Event:
         measured = self.peak.features
@@ -74,6 +88,8 @@ class Tracker:
         match, known = Match.of(row.vector, flows), incident.matches.get(row.vector)
         incident.matches[row.vector] = known.widened(match) if known else match
         incident.last_seen, incident.score = window.start + TICK, max(incident.score, score)
+        if window.is_spread:
+            row = incident.steadied(row, window.start)
         if row.features["packets"] >= incident.peak.features["packets"]:
             incident.peak, incident.senders = row, top_senders(row.vector, flows, window.packets[row.members])
 
@@ -111,10 +127,11 @@ class Tracker:
         """No flow that began before `time` is still to be judged."""
         self._recent = [one for one in self._recent if one.ended is None or one.ended >= time]
 
-    def drop_reasons(self, flows: Flows) -> Array:
-        """Why each finished flow should be dropped, or None to forward it."""
+    def drop_reasons(self, flows: Flows, codes: Array | None = None) -> Array:
+        """Why each finished flow should be dropped, or None to forward it. `codes` are of any known vectors."""
         reasons = np.full(len(flows), None, object)
-        codes = vector_codes(flows) if self._recent else reasons
+        if codes is None:
+            codes = vector_codes(flows) if self._recent else reasons
         for incident in self._recent:
             # A flood may begin too late in the window before its onset to stand out there.
             during = (flows.end >= incident.onset - TICK) & (flows.start <= (incident.ended or np.inf))

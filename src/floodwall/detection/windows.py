@@ -3,10 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from floodwall.records.flows import Flows
+from floodwall.records.flows import FORWARD, Flows
 from floodwall.records.schema import Array, Columns
 from floodwall.sources.packets.converting import core_of, flows_of
 from floodwall.sources.packets.meter import STEP, Meter
@@ -26,8 +27,25 @@ class Window:
     new: Array  # whether each began in this window
     packets: Array  # how many each sent in it
     size: Array  # and their bytes
-    core: Callable[[Array], Columns]  # the records of some of the flows, by position
+    core: Callable[[Array], Columns] | None  # the records of some of the flows, by position, if the source has them
+    is_spread: bool = False  # it is worked out from finished flows
     scale: float = 1.0  # what the counts must be multiplied by, if packets were left out
+
+    @cached_property
+    def is_sampled(self) -> bool:
+        return bool((self.flows.sampling > 1).any())
+
+    @cached_property
+    def samples(self) -> Array:
+        """How many of each flow's packets were really seen."""
+        return self.packets / np.maximum(self.flows.sampling, 1) if self.is_sampled else self.packets
+
+    def flows_behind(self, members: Array) -> float:
+        """A flow of which one packet was sampled stands for all those like it that were missed."""
+        if not self.is_sampled:
+            return len(members)
+        is_lone = self.flows.packets[members, FORWARD] <= 1
+        return float(np.where(is_lone, np.maximum(self.flows.sampling[members], 1), 1).sum())
 
     @property
     def cut_short(self) -> bool:

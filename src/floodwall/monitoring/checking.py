@@ -13,7 +13,7 @@ from floodwall.monitoring.drift import Drift, add_overviews, assess
 from floodwall.monitoring.window import Reservoir
 from floodwall.runtime.bundle import REFERENCE, Bundle
 from floodwall.runtime.registry import Registry
-from floodwall.runtime.scorer import check_meter
+from floodwall.runtime.scorer import check_fit
 from floodwall.sources.streams import is_pipe, name_of
 from floodwall.sources.tables.reader import read_records
 from floodwall.support.errors import CorruptBundleError
@@ -54,7 +54,7 @@ def _from_files(workspace: Workspace, bundle: Bundle, files: Sequence[Path]) -> 
     reservoir = Reservoir(params.drift.window_rows, params.data.labels, np.random.default_rng(params.seed))
     for file in files:
         for batch in track(read_records(file, bundle.extra, ("protocol", "label")), "Reading", "batch"):
-            check_meter(bundle, batch)
+            check_fit(bundle, batch)
             reservoir.offer(batch)
     subject = Path(name_of(files[0])).name + (f" and {len(files) - 1:,} more" if files[1:] else "")
     return reservoir.frame(), _sample(subject, [file.stat().st_mtime for file in files if not is_pipe(file)])

@@ -12,7 +12,7 @@ from floodwall.monitoring.window import attack_labels
 from floodwall.records.columns import columns_of
 from floodwall.records.schema import COLUMNS
 from floodwall.runtime.bundle import Bundle
-from floodwall.runtime.scorer import check_meter
+from floodwall.runtime.scorer import check_fit
 from floodwall.sources.streams import name_of
 from floodwall.sources.tables.reader import read_records
 from floodwall.support.errors import InputError
@@ -89,11 +89,11 @@ def served_records(workspace: Workspace, bundles: Iterable[Bundle]) -> Iterator[
     rows = log.latest(workspace.traffic, SERVED_ROWS)
     if rows.is_empty():
         raise InputError("The service has logged no traffic yet. Give files to compare on.")
-    extra = [name for bundle in bundles for name in bundle.extra]
-    if missing := [name for name in extra if name not in rows.columns]:
+    needed = [name for bundle in bundles for name in bundle.manifest.features]
+    if missing := [name for name in needed if name not in rows.columns]:
         raise InputError(f'The traffic log has no "{COLUMNS[missing[0]].title}" column. Give files to compare on.')
     rows = rows.drop("logged").with_row_index("row").with_columns(file=pl.lit("served traffic"))
-    yield rows.filter("usable").drop_nulls(extra)
+    yield rows.filter("usable").drop_nulls(needed)
 
 
 def records_in(paths: Iterable[Path], workspace: Workspace, bundles: list[Bundle]) -> Iterator[pl.DataFrame]:
@@ -102,7 +102,7 @@ def records_in(paths: Iterable[Path], workspace: Workspace, bundles: list[Bundle
         first = 0
         for batch in track(read_records(path, extra, ("protocol", "label")), "Comparing", "batch"):
             for bundle in bundles:
-                check_meter(bundle, batch)
+                check_fit(bundle, batch)
             attack = attack_labels(batch, workspace.params.data.labels)
             rows = pl.DataFrame(batch.columns).with_columns(usable=batch.usable, attack=attack)
             yield rows.with_row_index("row", first).with_columns(file=pl.lit(name_of(path))).filter("usable")

@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 
 from floodwall.records.columns import columns_of, matrix, signed_log
 from floodwall.records.identities import possible
-from floodwall.records.schema import CORE, title_of
+from floodwall.records.schema import defining, title_of
 from floodwall.runtime.bundle import Bundle
 from floodwall.support.statistics import Rate, ks_distance, rate
 from floodwall.workspace.params import DriftParams, GateParams
@@ -103,7 +103,7 @@ def _compare(drift: Drift, names: list[str], params: DriftParams) -> None:
 
 
 def _novel_share(flagged: pl.DataFrame, attacks: pl.DataFrame) -> float:
-    known, asked = (signed_log(matrix(columns_of(rows), CORE)) for rows in (attacks, flagged))
+    known, asked = (signed_log(matrix(columns_of(rows), defining(flagged.columns))) for rows in (attacks, flagged))
     tree = KDTree(known)
     # At least a quarter of a log step: differences under 28% in one feature are no novelty.
     reach = max(float(np.quantile(tree.query(known[:2000], k=2)[0][:, 1], FAMILIAR)), 0.25)
@@ -129,7 +129,11 @@ def assess(
     drift, features = Drift(window.height), bundle.manifest.features
     if window.is_empty() or not set(features) <= set(window.columns):
         return drift
-    window = window.drop_nulls(features)  # rows logged before the champion needed a column
+    # An earlier champion may have read other columns, and logged those.
+    shared = [name for name in defining(window.columns) if name in reference.columns]
+    window = window.select(*dict.fromkeys([*shared, *features]), "usable", "attack").drop_nulls([*shared, *features])
+    if window.is_empty():
+        return drift
     rows = window.filter("usable")
     drift.broken_share = 1 - int(possible(columns_of(rows)).sum()) / window.height
     if drift.broken_share > params.max_broken_share and window.height >= params.min_rows:
@@ -137,7 +141,7 @@ def assess(
 
     rows = rows.with_columns(score=bundle.model.score(columns_of(rows)))
     rows = rows.with_columns(flagged=pl.col("score") > bundle.threshold)
-    distinct = rows.unique(CORE, keep="first", maintain_order=True)
+    distinct = rows.unique(defining(rows.columns), keep="first", maintain_order=True)
     drift.distinct, drift.enough = distinct.height, distinct.height >= params.min_rows
     if not drift.enough:
         return drift

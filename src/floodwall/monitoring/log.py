@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from floodwall.monitoring.window import Reservoir
-from floodwall.records.schema import CORE
 from floodwall.sources.tables.reader import Batch
 from floodwall.support.errors import InputError, RunError
 from floodwall.support.files import replacing
@@ -22,8 +21,12 @@ from floodwall.support.progress import say
 FORMAT, FORMAT_KEY = 1, b"floodwall.format"
 ROWS_A_FLUSH = 2500
 SEGMENT_ROWS = 5000
-# What every segment holds. Any extra columns that a champion read come besides.
-_SCHEMA = dict.fromkeys(CORE, pl.Float32()) | {"usable": pl.Boolean(), "attack": pl.Boolean(), "logged": pl.Int64()}
+# What every segment holds. The rest of its records' columns come besides.
+_SCHEMA = dict.fromkeys(("duration", "fwd_packets", "bwd_packets"), pl.Float32()) | {
+    "usable": pl.Boolean(),
+    "attack": pl.Boolean(),
+    "logged": pl.Int64(),
+}
 
 
 def _segments(folder: Path) -> list[Path]:

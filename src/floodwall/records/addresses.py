@@ -3,7 +3,7 @@
 import ipaddress
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -56,6 +56,17 @@ def parse_addresses(texts: pl.Series) -> tuple[Array, Array]:
     for at, text in zip(others, texts.gather(others), strict=True):
         hi[at], lo[at] = known.get(text, (0, 0))
     return hi, lo
+
+
+def is_private(lo: Any) -> Any:
+    """Of IPv4 addresses, one or many: in RFC 1918's ranges, or in that of carriers' NAT."""
+    first, second = lo >> np.uint64(24) & np.uint64(255), lo >> np.uint64(16) & np.uint64(255)
+    return (
+        (first == 10)
+        | ((first == 172) & (second >= 16) & (second < 32))
+        | ((first == 192) & (second == 168))
+        | ((first == 100) & (second >= 64) & (second < 128))
+    )
 
 
 def prefix_lo(hi: Array, lo: Array) -> Array:

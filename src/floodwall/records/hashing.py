@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from floodwall.records.schema import CORE, Array, Columns
+from floodwall.records.schema import Array, Columns, defining
 
 
 def content_key(columns: Columns) -> Array:
     """A 64-bit hash of the normalised core that no library upgrade can change."""
-    key = np.zeros(len(columns[CORE[0]]), np.uint64)
-    for name in CORE:
+    key = np.zeros(len(columns["duration"]), np.uint64)
+    for name in defining(columns):
         bits = (columns[name] + np.float32(0)).view(np.uint32)  # adding 0 turns -0.0 into 0.0
         key = mix(key ^ bits)
     return key

@@ -7,7 +7,18 @@ from itertools import pairwise
 import numpy as np
 
 from floodwall.records.normalise import TIME_FLOOR, mean_of, normalise
-from floodwall.records.schema import COLUMNS, MEANS, NEEDS_PACKETS, ORDERED, SIDES, Array, Columns
+from floodwall.records.schema import (
+    COLUMNS,
+    MEANS,
+    NEEDS_PACKETS,
+    ORDERED,
+    SIDES,
+    TCP,
+    UDP,
+    Array,
+    Columns,
+    is_complete,
+)
 
 Faults = Iterable[tuple[str, Array]]  # a reason, and the rows that it applies to
 
@@ -35,11 +46,12 @@ def out_of_bounds(columns: Columns) -> Faults:
 def contradictions(columns: Columns) -> Faults:
     """Identities that normalised records break."""
     for chain in ORDERED:
-        for low, high in pairwise(chain):
+        for low, high in pairwise(name for name in chain if name in columns):
             yield f"{COLUMNS[low].title} exceeds {COLUMNS[high].title}", columns[low] > columns[high] * SLACK
     for name, (count, least) in NEEDS_PACKETS.items():
-        yield f"{COLUMNS[name].title} needs more packets", (columns[name] > 0) & (columns[count] < least)
-    for name in MEANS:
+        if name in columns:
+            yield f"{COLUMNS[name].title} needs more packets", (columns[name] > 0) & (columns[count] < least)
+    for name in filter(columns.__contains__, MEANS):
         mean = mean_of(columns, name)
         floored = (COLUMNS[name].unit == "microseconds") & (mean < TIME_FLOOR) & (columns[name] == 0)
         yield f"{COLUMNS[name].title} is not the mean", ~(np.isclose(columns[name], mean, rtol=1e-3) | floored)
@@ -49,6 +61,11 @@ def possible(columns: Columns) -> Array:
     """True for each row within all bounds and identities."""
     faults = [rows for _, rows in (*out_of_bounds(columns), *contradictions(columns))]
     return np.asarray(~np.any(faults, axis=0))
+
+
+def header_bytes(protocol: Array) -> Array:
+    """The least that a packet can have. An export's lengths include them, and a meter's do not."""
+    return np.where(protocol == TCP, 40, np.where(protocol == UDP, 28, 20))
 
 
 def _fit_spread(std: Array, count: Array, total: Array, low: Array | None, high: Array) -> Array:
@@ -81,16 +98,28 @@ def _repair_gaps(row: Columns, prefix: str, total: Array, packets: Array) -> Non
         row[f"{prefix}iat_std"] = _fit_spread(row[f"{prefix}iat_std"], gaps, total, None, longest)
 
 
+def _repair_export(row: Columns) -> Columns:
+    row["ip_protocol"] = np.round(row["ip_protocol"])
+    for side in SIDES:
+        count = row[f"{side}_packets"]
+        row[f"{side}_bytes"] = np.round(np.maximum(row[f"{side}_len_mean"], header_bytes(row["ip_protocol"])) * count)
+        if f"{side}_flags" in row:
+            row[f"{side}_flags"] = np.round(row[f"{side}_flags"]) * (row["ip_protocol"] == TCP) * (count > 0)
+    return normalise(row)
+
+
 def repair(columns: Columns) -> Columns:
     """Move each row to a nearby one that packets could have made."""
     row = {name: np.clip(values.astype(np.float64), *COLUMNS[name].bounds) for name, values in columns.items()}
-    row["fwd_window"] = np.round(row["fwd_window"])
     row["fwd_packets"] = np.maximum(np.round(row["fwd_packets"]), 1)
     row["bwd_packets"] = np.round(row["bwd_packets"])
     packets = row["fwd_packets"] + row["bwd_packets"]
     one_way = row["bwd_packets"] == 0
 
     row["duration"] = np.round(row["duration"]) * (packets > 1)
+    if not is_complete(row):
+        return _repair_export(row)
+    row["fwd_window"] = np.round(row["fwd_window"])
     _repair_gaps(row, "", row["duration"], packets)
     for side in SIDES:
         _repair_lengths(row, side)

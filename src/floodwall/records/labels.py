@@ -12,7 +12,8 @@ _KNOWN = {
     BENIGN: "benign|normal|legitimate|ordinary",
     # An attempted attack carried no payload, so it is neither class.
     OTHER: "other|.*attempted|portscan|.*patator|.*bruteforce.*|bot(net)?(ares)?|infil.*|webattack.*|"
-    "heartbleed|sqlinjection",
+    "heartbleed|sqlinjection|malicious.+|reconnaissance|theft|exploits|fuzzers|generic|backdoor|shellcode|worms|"
+    "analysis|scanning|xss|password|injection|mitm|ransomware",
     **{
         name: f"(drdos)?{name}(flood|reflection)?"
         for name in ("dns", "ldap", "mssql", "netbios", "ntp", "snmp", "ssdp", "portmap", "tftp", "udp", "syn", "icmp")

@@ -4,7 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from floodwall.records.schema import MEANS, SIDES, TIMES, Array, Columns
+from floodwall.records.schema import MEANS, SIDES, TIMES, Array, Columns, is_complete
 
 TIME_FLOOR = 1000  # microseconds; below this, gaps measure the tap and not the sender
 PADDING = 6  # Ethernet pads a bare TCP segment by up to this, and some meters count it
@@ -16,10 +16,7 @@ def mean_of(columns: Columns, name: str) -> Array:
     return columns[total] / np.maximum(parts, 1) * (parts > 0)
 
 
-def normalise(raw: Columns) -> Columns:
-    """Return float32 columns. Normalising twice changes nothing."""
-    # Rounding first makes a float32 file and its decimal twin give the same record.
-    columns = {name: values.astype(np.float32) for name, values in raw.items()}
+def _remove_the_rigs_marks(columns: Columns) -> None:
 
     # Zeroing by multiplication is several times quicker than by a mask.
     not_tcp = ~(columns["fwd_window"] >= 0)
@@ -40,8 +37,15 @@ def normalise(raw: Columns) -> Columns:
         columns["fwd_packets"][doubled] = 1
         columns["fwd_bytes"][doubled] /= 2
 
-    for name in MEANS:
-        columns[name] = mean_of(columns, name)
-    times = np.array([columns[name] for name in TIMES])
+
+def normalise(raw: Columns) -> Columns:
+    """Return float32 columns. Normalising twice changes nothing."""
+    # Rounding first makes a float32 file and its decimal twin give the same record.
+    columns = {name: values.astype(np.float32) for name, values in raw.items()}
+    if is_complete(columns):
+        _remove_the_rigs_marks(columns)
+    columns |= {name: mean_of(columns, name) for name, (total, _, _) in MEANS.items() if total in columns}
+    names = [name for name in TIMES if name in columns]
+    times = np.array([columns[name] for name in names])
     times *= times >= TIME_FLOOR
-    return columns | dict(zip(TIMES, times, strict=True))
+    return columns | dict(zip(names, times, strict=True))

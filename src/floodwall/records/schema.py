@@ -1,6 +1,7 @@
 """The record: every column's name, spellings, unit, bounds and identities, declared once."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -20,6 +21,7 @@ _BOUNDS = {
     "bytes": (0, 1e15),
     "length": (0, 2**20),  # of one payload; offloading makes these larger than any MTU
     "window": (-1, 65535),
+    "code": (0, 255),
     "number": (-1e18, 1e18),
 }
 
@@ -101,6 +103,12 @@ _EXTRA = [
     _extra("Fwd Seg Size Min", "min_seg_size_forward"),
 ]
 
+# Exports and logs count too little for the core. In its place, they give what they can of it and these.
+_EXPORTED = [
+    Column("ip_protocol", "code", "IP Protocol"),
+    *(Column(f"{side}_flags", "code", f"{side.title()} TCP Flags") for side in ("fwd", "bwd")),  # if they have them
+]
+
 # Carried beside the features and never trained on.
 _CONTEXT = [
     Column("src_ip", "text", "Source IP"),
@@ -113,8 +121,9 @@ _CONTEXT = [
     Column("label", "text", "Label"),
 ]
 
-COLUMNS = {column.name: column for column in (*_CORE, *_EXTRA, *_CONTEXT)}
+COLUMNS = {column.name: column for column in (*_CORE, *_EXPORTED, *_EXTRA, *_CONTEXT)}
 CORE = tuple(column.name for column in _CORE)
+EXPORTED = tuple(column.name for column in _EXPORTED)
 EXTRA = tuple(column.name for column in _EXTRA)
 CONTEXT = tuple(column.name for column in _CONTEXT)
 TIMES = tuple(column.name for column in _CORE if column.unit == "microseconds")
@@ -163,6 +172,16 @@ _BY_SPELLING = {
 @lru_cache(maxsize=1024)
 def column_named(heading: str) -> str | None:
     return _BY_SPELLING.get(spelling(heading))
+
+
+def is_complete(columns: Collection[str]) -> bool:
+    """Whether these are a meter's records, with all of the core, and not an export's."""
+    return "fwd_window" in columns
+
+
+def defining(columns: Collection[str]) -> list[str]:
+    """Of these columns, those that tell one record from another."""
+    return [name for name in (*CORE, *EXPORTED) if name in columns]
 
 
 def title_of(name: str) -> str:

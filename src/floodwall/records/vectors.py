@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floodwall.records.flows import UNKNOWN, Flows, Handshake
+from floodwall.records.flows import FORWARD, UNKNOWN, Flows, Handshake
 from floodwall.records.normalise import PADDING
 from floodwall.records.schema import FRAGMENT, ICMP, ICMP6, TCP, UDP, Array
 
@@ -37,6 +37,7 @@ SERVICES = {53: "DNS", 123: "NTP", 443: "QUIC", 514: "Syslog", 2055: "NetFlow", 
 _REFLECTS, _SERVES = (np.isin(np.arange(65536), list(ports)) for ports in (REFLECTORS, SERVICES))
 _ERRORS = np.isin(np.arange(256), [3, 11, 12])  # ICMP types, which reflection floods bring with them
 QUIC, DNS = 443, 53
+LONGEST_HEADERS = 84  # bytes of Ethernet, IP and TCP with the usual options
 
 _NAMES = {
     Kind.ESTABLISHED: "connection flood",
@@ -74,22 +75,34 @@ class Vector(NamedTuple):
         return _NAMES[self.kind].format(reflector=REFLECTORS.get(self.port), service=SERVICES.get(self.port))
 
 
+def _has_payload(flows: Flows) -> Array:
+    """[flows, 2]. An export tells only by packets that are larger, on average, than headers can be."""
+    is_known = flows.longest_payload != UNKNOWN
+    return np.where(is_known, flows.longest_payload > PADDING, flows.size > LONGEST_HEADERS * flows.packets)
+
+
+def carries_data(flows: Flows) -> Array:
+    """Data that got an answer, or kept coming."""
+    sent, replied = _has_payload(flows).T
+    return replied | (sent & (flows.packets[:, FORWARD] > 3))
+
+
 def vector_codes(flows: Flows) -> Array:
     """The code of each flow's vector. The first case that applies decides."""
     tcp, udp, icmp, icmp6 = (flows.protocol == protocol for protocol in (TCP, UDP, ICMP, ICMP6))
-    (sent, replies), (longest_sent, longest_reply) = flows.packets.T, flows.longest_payload.T
+    sent, replies = flows.packets.T
     source, destination = flows.src_port.astype(np.int32), flows.dst_port.astype(np.int32)
 
     # With no word on the handshake, a connection that carried nothing, and followed no other, is taken as unfinished.
-    looks_unfinished = (flows.handshake == UNKNOWN) & (longest_sent == 0) & (longest_reply == 0) & ~flows.sequel
-    carries_data = (longest_reply > PADDING) | ((sent > 3) & (longest_sent > PADDING))
+    looks_unfinished = (flows.handshake == UNKNOWN) & ~_has_payload(flows).any(axis=1) & ~flows.sequel
+    looks_unfinished &= (flows.longest_payload[:, FORWARD] != UNKNOWN) | ((sent <= 3) & (flows.sampling <= 1))
     answered = replies * ANSWERED >= sent
     between_servers = _SERVES[destination] & (source == destination)
     is_error = (icmp & _ERRORS[flows.icmp_type]) | (icmp6 & (flows.icmp_type != UNKNOWN) & (flows.icmp_type < 128))
     cases: list[tuple[Array, Array | int]] = [
         (tcp & ((flows.handshake == Handshake.HALF_OPEN) | looks_unfinished), Vector(Kind.HALF_OPEN).code),
         (tcp & (flows.handshake == Handshake.UNSOLICITED), Vector(Kind.SYN_ACK).code),
-        (tcp & (flows.handshake == Handshake.MIDSTREAM) & ~carries_data, Vector(Kind.STRAY_TCP).code),
+        (tcp & (flows.handshake == Handshake.MIDSTREAM) & ~carries_data(flows), Vector(Kind.STRAY_TCP).code),
         (tcp | (udp & answered), Vector(Kind.ESTABLISHED).code),
         (udp & _REFLECTS[source] & ~between_servers, Vector(Kind.REPLY).code | source),
         (udp & _SERVES[destination], Vector(Kind.REQUEST).code | destination),

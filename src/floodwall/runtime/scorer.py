@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from floodwall.records.columns import take
-from floodwall.records.schema import Array, Columns
+from floodwall.records.schema import Array, Columns, title_of
 from floodwall.runtime.bundle import Bundle
-from floodwall.sources.tables.dialects import WHY_METERS_DIFFER
+from floodwall.sources.tables.dialects import described
 from floodwall.sources.tables.reader import Batch
 from floodwall.support.errors import InputError
 
@@ -51,11 +51,19 @@ class Judged:
         return pl.DataFrame(columns if self.family is None else [*columns, self.family])
 
 
-def check_meter(bundle: Bundle, batch: Batch) -> None:
-    if batch.dialect.meter != bundle.manifest.meter:
+def check_fit(bundle: Bundle, batch: Batch) -> None:
+    """Refuse records that the model cannot read."""
+    meter = bundle.manifest.meter
+    if missing := [f'"{title_of(name)}"' for name in bundle.manifest.features if name not in batch.columns]:
+        more = f" (and {len(missing) - 3} more)" if len(missing) > 3 else ""
         raise InputError(
-            f"{batch.name} was written by the {batch.dialect.meter.title()} meter, and the champion was trained on "
-            f"the {bundle.manifest.meter.title()} meter's records. {WHY_METERS_DIFFER} Meter the capture again."
+            f"{batch.name} ({batch.dialect.name}) has no {', '.join(missing[:3])}{more}, which the champion needs. "
+            "Train one on records of this kind. `floodwall detect` works with any champion."
+        )
+    if batch.dialect.meter != meter:
+        raise InputError(
+            f"{batch.name} is from {described(batch.dialect.meter)}. The champion learnt from {described(meter)}, "
+            "so their numbers are not comparable. Train one on records of this kind."
         )
 
 
@@ -70,7 +78,7 @@ def families(bundle: Bundle, columns: Columns, scores: Array) -> pl.Series | Non
 
 
 def judge(bundle: Bundle, batch: Batch, parallel: bool = True) -> Judged:
-    check_meter(bundle, batch)
+    check_fit(bundle, batch)
     if batch.reason.count():
         scores = np.full(len(batch), np.nan, np.float32)
         scores[batch.usable] = bundle.model.score(take(batch.columns, batch.usable), parallel)

@@ -24,7 +24,7 @@ CARRIED = tuple(name for name in CONTEXT if name not in ("label", "handshake"))
 def _frames(bundle: Bundle, piece: Piece) -> Iterator[pl.DataFrame]:
     alone = not (piece.span and piece.span.end)  # no other piece is being scored beside it
     for batch in read_records(piece.path, bundle.extra, CARRIED, piece.span):
-        yield judge(bundle, batch, parallel=alone).frame().hstack(batch.context)
+        yield judge(bundle, batch, parallel=alone).frame().hstack(batch.context.drop("label", strict=False))
 
 
 @lru_cache(maxsize=1)

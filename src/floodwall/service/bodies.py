@@ -2,13 +2,13 @@
 
 import io
 import re
-import shutil
 from collections.abc import Iterator
 from functools import lru_cache
 
 from floodwall.service.limits import Limits
-from floodwall.sources.streams import unpacked
+from floodwall.sources.streams import HEAD_BYTES, head, unpacked
 from floodwall.sources.tables.containers import members, read_tables, reporting_damage
+from floodwall.sources.tables.json_lines import json_log_in
 from floodwall.sources.tables.json_records import read_json_records
 from floodwall.sources.tables.reader import chooser
 from floodwall.sources.tables.table import Choose, Table
@@ -20,8 +20,10 @@ _LOOKS_LIKE_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
 
 
 def is_plain_json(body: bytes, content_type: str) -> bool:
-    """Callers often forget the header."""
-    return bool(_LOOKS_LIKE_JSON.match(body)) and ("json" in content_type or b'"records"' in body[:100])
+    """As in {"records": ...}, and not a log. Callers often forget the header."""
+    if not _LOOKS_LIKE_JSON.match(body):
+        return False
+    return b'"records"' in body[:100] or ("json" in content_type and not json_log_in(body[:HEAD_BYTES]))
 
 
 @lru_cache(maxsize=4)
@@ -32,11 +34,13 @@ def _chooser(extra: tuple[str, ...]) -> Choose:
 def _tables(body: bytes, content_type: str, choose: Choose) -> Iterator[Table]:
     if is_plain_json(body, content_type):
         yield from read_json_records(body, NAME, choose)
-    elif "json" in content_type:  # compressed, or not JSON at all
+    elif "json" in content_type:  # compressed, a log, or not JSON at all
         with reporting_damage(NAME):
             for stream, _ in members(unpacked(io.BytesIO(body)), NAME):
-                shutil.copyfileobj(stream, whole := io.BytesIO())
-                yield from read_json_records(whole.getvalue(), NAME, choose)
+                if json_log_in(head(stream)):
+                    yield from read_tables(stream, NAME, choose)
+                else:
+                    yield from read_json_records(stream.read(), NAME, choose)
     else:
         yield from read_tables(unpacked(io.BytesIO(body)), NAME, choose)
 

@@ -19,13 +19,13 @@ PAUSE_SECONDS = 30
 WHOLE_SECONDS = 600  # for a body to arrive, and again for its answer to be read
 
 # Formats and compression are told by their first bytes; the headers only have to name ones that could be right.
-_MEDIA = re.compile("json|csv|text/plain|tab-separated|parquet|arrow|octet-stream|zip|zstd|xz|urlencoded")
+_MEDIA = re.compile("json|csv|text/plain|tab-separated|parquet|arrow|octet-stream|zip|zstd|xz|pcap|ipfix|urlencoded")
 _ENCODINGS = ("identity", "gzip", "zstd")
 
 
 async def receive_body(headers: Headers, receive: Receive, limits: Limits, claim: Claim) -> bytes:
     if not _MEDIA.search(headers.get("content-type", "text/csv").lower()):
-        raise RefusalError(415, "Content-Type must name JSON, CSV, Parquet or Arrow.")
+        raise RefusalError(415, "Content-Type must name JSON, CSV, Parquet, Arrow, pcap or IPFIX.")
     if headers.get("content-encoding", "identity").lower() not in _ENCODINGS:
         raise RefusalError(415, "Content-Encoding must be gzip or zstd, or absent.")
     limits.check_bytes(int(headers.get("content-length", 0)))

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from floodwall.records.addresses import V4
+from floodwall.records.flows import ACK, FIN, PSH, SYN
 from floodwall.records.schema import TCP, UDP, Array
-from floodwall.sources.packets.packet import ACK, FIN, PACKET, PSH, SYN, in_time_order
+from floodwall.sources.packets.packet import PACKET, in_time_order
 
 EPOCH = 1_700_000_000  # simulated time 0
 MSS = 1448

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from floodwall.records.flows import ACK, RST, SYN
 from floodwall.simulation.conversations import CLIENT, SERVER, WINDOWS, Conversations
-from floodwall.sources.packets.packet import ACK, RST, SYN
 
 SEARCH_PAGE = 11_595  # bytes; the costly page that HTTP floods ask for, and some visitors too
 

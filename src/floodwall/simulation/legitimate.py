@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from floodwall.records.flows import ACK, PSH, RST, SYN
 from floodwall.simulation import floods
 from floodwall.simulation.conversations import CLIENT, MSS, SERVER, Conversations
-from floodwall.sources.packets.packet import ACK, PSH, RST, SYN
 
 
 def web(talk: Conversations) -> None:

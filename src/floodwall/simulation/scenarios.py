@@ -6,11 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from floodwall.records.flows import ACK, RST, SYN
 from floodwall.records.schema import Array
 from floodwall.simulation import floods, legitimate
 from floodwall.simulation.conversations import CLIENT, EPOCH, SERVER, Conversations, random_hosts
 from floodwall.simulation.scene import HOST, PREFIX, Scene, Script
-from floodwall.sources.packets.packet import ACK, PACKET, RST, SYN, in_time_order
+from floodwall.sources.packets.packet import PACKET, in_time_order
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,16 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from floodwall.sources.magic import is_capture
-from floodwall.sources.tables.containers import RECORD_ENDINGS, is_clutter
+from floodwall.sources.streams import head, opened
+from floodwall.sources.tables.containers import LOG_ENDINGS, RECORD_ENDINGS, is_clutter
+from floodwall.sources.tables.headers import find_header
+from floodwall.sources.tables.json_lines import JSON_START, json_log_in
 from floodwall.support.errors import InputError
 
 RULES = "labels.yaml"
@@ -27,10 +31,21 @@ class DataFile:
         return any(fnmatchcase(name, pattern.rstrip("/")) for name in names)
 
 
+def _is_log(path: Path) -> bool:
+    """Zeek's folder has other logs than conn.log, and any folder may have notes."""
+    with opened(path) as stream, suppress(InputError, EOFError, ValueError):
+        return bool(json_log_in(head(stream)) if JSON_START.match(head(stream)) else find_header(stream, "").log)
+    return False
+
+
 def _is_traffic(path: Path) -> bool:
     """Rotation adds a number to a name, as in flows.csv.1, and tcpdump names a capture whatever it is told to."""
-    unrotated = path.name.lower().rstrip("0123456789.-_")
-    return path.name.lower().endswith(ENDINGS) or unrotated.endswith(ENDINGS) or (path.is_file() and is_capture(path))
+    names = (path.name.lower(), path.name.lower().rstrip("0123456789.-_"))
+    if any(re.sub(r"\.(gz|zst|xz|bz2)$", "", name).endswith(LOG_ENDINGS) for name in names):
+        return _is_log(path) or is_capture(path)
+    return any(name.endswith(ENDINGS) or name.startswith("nfcapd") for name in names) or (
+        path.is_file() and is_capture(path)
+    )
 
 
 def _raise(error: OSError) -> None:
@@ -65,7 +80,9 @@ def find_files(root: Path) -> tuple[list[DataFile], list[str]]:
                 raise InputError(f"{path} would not be read as label rules. Rename it to {RULES}.")
             passed_over.append(str(name))
     if not files:
-        raise InputError(f"{root} holds no {', '.join(ENDINGS)} file. Name a folder of flow files or captures.")
+        raise InputError(
+            f"{root} holds no {', '.join(ENDINGS)} file, and no flow log. Name a folder of flow files or captures."
+        )
     return files, passed_over
 
 

@@ -5,21 +5,21 @@ from pathlib import Path
 from typing import Literal
 
 from floodwall.sources.folders import find_files
-from floodwall.sources.magic import is_capture
+from floodwall.sources.magic import holds_packets, is_capture
 from floodwall.support.errors import InputError
 from floodwall.support.progress import say
 
 NAMED = 5  # of the files passed over
 
 
-def _in_folder(folder: Path, kind: Literal["records", "captures"] | None) -> list[Path]:
+def _in_folder(folder: Path, kind: Literal["records"] | None) -> list[Path]:
     files, passed_over = find_files(folder)
     paths = []
     for file in files:
-        if kind is None or is_capture(file.path) == (kind == "captures"):
-            paths.append(file.path)
-        else:
+        if kind and holds_packets(file.path):
             passed_over.append(str(file.name))
+        else:
+            paths.append(file.path)
     if not paths:
         raise InputError(f"{folder} holds no {kind}. Give files that this command reads, or a folder of them.")
     if passed_over:
@@ -28,7 +28,20 @@ def _in_folder(folder: Path, kind: Literal["records", "captures"] | None) -> lis
     return paths
 
 
-def files_in(paths: Sequence[Path], kind: Literal["records", "captures"] | None = None) -> list[Path]:
+def files_in(paths: Sequence[Path], kind: Literal["records"] | None = None) -> list[Path]:
     """Each file once, in the order given. From a folder come the files of that `kind`, at any depth."""
     files = [file for path in paths for file in (_in_folder(path, kind) if path.is_dir() else [path])]
     return list({file.resolve(): file for file in files}.values())
+
+
+Reading = Literal["packets", "outer-packets", "exports"]
+
+
+def are_packets(paths: Sequence[Path], reading: Reading | None) -> bool:
+    """Whether these are captures to be metered, and not flows already. `reading` is the user's word on captures."""
+    by_kind = {
+        holds_packets(path) if reading is None else reading != "exports" and is_capture(path): path for path in paths
+    }
+    if len(by_kind) > 1:
+        raise InputError(f"{by_kind[True]} holds packets and {by_kind[False]} does not. Give one kind at a time.")
+    return True in by_kind

@@ -1,9 +1,9 @@
-"""Telling a capture from a file of records, without loading the packet code."""
+"""Telling what a file is by how it begins."""
 
 from contextlib import suppress
 from pathlib import Path
 
-from floodwall.sources.streams import DamagedStreamError, head, opened
+from floodwall.sources.streams import DamagedStreamError, head, name_of, opened, rewound_afterwards
 
 PCAPNG = b"\x0a\x0d\x0d\x0a"
 # Whether it is big-endian, and its clock's ticks a second.
@@ -15,7 +15,22 @@ PCAP = {
 }
 
 
+CAPTURES = (PCAPNG, *PCAP)
+IPFIX_FILE, NFDUMP = b"\x00\x0a", b"\x0c\xa5"
+
+
 def is_capture(path: Path) -> bool:
     with opened(path) as stream, suppress(EOFError, DamagedStreamError):  # its reader names the damage
-        return head(stream).startswith((PCAPNG, *PCAP))
+        return head(stream).startswith(CAPTURES)
     return False
+
+
+def holds_packets(path: Path) -> bool:
+    """Whether it is a capture of traffic itself, and not of the exports about it."""
+    if not is_capture(path):
+        return False
+    from floodwall.sources.exports.files import are_exports  # Numba takes a second to load
+    from floodwall.sources.packets.captures import Capture
+
+    with rewound_afterwards(path) as stream:
+        return not are_exports(Capture(stream, name_of(path), inside_mirrors=False).with_payloads())

@@ -4,7 +4,6 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -59,11 +58,33 @@ def name_of(path: Path) -> str:
     return "Standard input" if path == STDIN else str(path)
 
 
-@cache
+class _Replaying(io.RawIOBase):
+    """Gives `first`, and then a stream. It adds what it gives to any `copy`."""
+
+    def __init__(self, first: bytes, stream: Any, copy: bytearray | None = None) -> None:
+        self._first, self._stream, self._copy = io.BytesIO(first), stream, copy
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        # Not readinto1, which waits for more even when it has some in its own buffer.
+        found = self._first.read(len(buffer)) or self._stream.read1(len(buffer))
+        buffer[: len(found)] = found
+        if self._copy is not None:
+            self._copy += found
+        return len(found)
+
+
+_PIPES: dict[Path, IO[bytes]] = {}
+
+
 def _pipe(path: Path) -> IO[bytes]:
     """A pipe can be opened only once. It is never closed, since a live run may end while a thread still reads it."""
-    descriptor = 0 if path == STDIN else os.open(path, os.O_RDONLY)
-    return unpacked(open(descriptor, "rb", HEAD_BYTES, closefd=False))
+    if path not in _PIPES:
+        descriptor = 0 if path == STDIN else os.open(path, os.O_RDONLY)
+        _PIPES[path] = unpacked(open(descriptor, "rb", HEAD_BYTES, closefd=False))  # noqa: SIM115
+    return _PIPES[path]
 
 
 @contextmanager
@@ -74,3 +95,13 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
     # By its descriptor, or xopen would trust the name: browsers unpack a download and leave it called .gz.
     with path.open("rb") as named, open(named.fileno(), "rb", HEAD_BYTES, closefd=False) as file:
         yield unpacked(file)
+
+
+@contextmanager
+def rewound_afterwards(path: Path) -> Iterator[IO[bytes]]:
+    """For a look ahead. Even a pipe will then be read from its start."""
+    with opened(path) as stream:
+        seen = bytearray()
+        yield io.BufferedReader(_Replaying(b"", stream, seen), HEAD_BYTES)
+        if is_pipe(path):
+            _PIPES[path] = io.BufferedReader(_Replaying(bytes(seen), stream), HEAD_BYTES)

@@ -1,5 +1,6 @@
 """Every setting and its default. params.yaml says what each means."""
 
+import ipaddress
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -12,12 +13,12 @@ from pydantic import (
     model_validator,
 )
 
-from floodwall.records.schema import CORE, EXTRA, column_named
+from floodwall.records.schema import CORE, EXPORTED, EXTRA, column_named
 from floodwall.support.settings import OpenShare, Share, Strict
 
 
 def _feature(heading: str) -> str:
-    if (name := column_named(heading)) is None or name not in CORE + EXTRA:
+    if (name := column_named(heading)) is None or name not in CORE + EXPORTED + EXTRA:
         raise ValueError("not a column that can be trained on")
     return name
 
@@ -54,7 +55,7 @@ class DataParams(Strict):
 
     @property
     def extra(self) -> list[str]:
-        return [name for name in dict.fromkeys(self.extra_columns) if name not in CORE]
+        return [name for name in dict.fromkeys(self.extra_columns) if name in EXTRA]
 
 
 class SelectParams(Strict):
@@ -182,6 +183,15 @@ class DetectParams(Strict):
     hook_seconds: PositiveFloat = 10
 
 
+def _network(text: str) -> str:
+    return str(ipaddress.ip_network(text.strip(), strict=False))
+
+
+class ExportParams(Strict):
+    exporters: list[str] = []
+    sampling_rates: dict[Annotated[str, AfterValidator(_network)], Annotated[float, Field(ge=1)]] = {}
+
+
 class RouterParams(Strict):
     mbps: PositiveFloat = 1000
     queue: Annotated[int, Field(ge=1, le=1_000_000)] = 200
@@ -263,6 +273,7 @@ class Params(Strict):
     controls: ControlParams = ControlParams()
     promote: PromoteParams = PromoteParams()
     detect: DetectParams = DetectParams()
+    exports: ExportParams = ExportParams()
     network: NetworkParams = NetworkParams()
     serve: ServeParams = ServeParams()
     drift: DriftParams = DriftParams()

@@ -1,5 +1,6 @@
 """Reading the training files, piece by piece, into rows on disk."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -15,9 +16,9 @@ from floodwall.learning.datasets.rules import Rules, require_use
 from floodwall.records.labels import UNLABELLED
 from floodwall.records.schema import CONTEXT
 from floodwall.sources.folders import RULES, DataFile
-from floodwall.sources.magic import is_capture
+from floodwall.sources.magic import holds_packets
 from floodwall.sources.tables.pieces import Piece, pieces_of, read_pieces
-from floodwall.sources.tables.reader import Batch, read_records, require_rows
+from floodwall.sources.tables.reader import NO_ADDRESSES, NO_TRAFFIC, Batch, read_records, require_rows
 from floodwall.support.cluster import spread
 from floodwall.support.errors import InputError
 from floodwall.support.progress import track
@@ -47,7 +48,7 @@ class Intake:
 
 
 def _batches(piece: Piece, rules: Rules, params: DataParams) -> Iterator[Batch]:
-    if not is_capture(piece.path):
+    if not holds_packets(piece.path):
         return read_records(piece.path, params.extra, CONTEXT if rules.rules else ("protocol", "label"), piece.span)
     if params.extra:
         raise InputError(f"{piece.path} is a capture, which gives only the core columns. Empty data.extra_columns.")
@@ -63,7 +64,7 @@ def _take(params: DataParams, folder: Path, piece: LabelledPiece) -> Iterator[Ta
         stems.append(folder / uuid4().hex)  # a piece may be read twice, even at once
         spill(rows.with_columns(source=pl.lit(file.source), held_out=held_out), stems[-1])
     windows = None
-    if is_capture(file.path) and not held_out:
+    if holds_packets(file.path) and not held_out:
         from floodwall.learning.datasets.windows import captured_rows
 
         windows = captured_rows(file.path, piece.rules, params.labels).with_columns(file=pl.lit(str(file.name)))
@@ -71,10 +72,14 @@ def _take(params: DataParams, folder: Path, piece: LabelledPiece) -> Iterator[Ta
 
 
 def _check(file: DataFile, tally: Tally, params: DataParams) -> None:
-    broken, rows = tally.rejected.total(), tally.rejected.total() + tally.labels.total()
+    rows = tally.rejected.total() + tally.labels.total()
+    faults = Counter(
+        {reason: count for reason, count in tally.rejected.items() if reason not in (NO_TRAFFIC, NO_ADDRESSES)}
+    )
+    broken = faults.total()
     require_rows(rows, file.path)
     if broken > max(params.max_broken_share * rows, 1):  # one is allowed: files often end mid-row
-        reason, count = tally.rejected.most_common(1)[0]
+        reason, count = faults.most_common(1)[0]
         raise InputError(
             f"{file.path}: {broken:,} of {rows:,} rows are broken, most often because {reason} ({count:,}). "
             f"Mend the file, or raise data.max_broken_share from {params.max_broken_share}."

@@ -11,7 +11,8 @@ from floodwall.records.hashing import content_key
 from floodwall.records.identities import contradictions
 from floodwall.records.labels import OTHER, UNLABELLED, family_of
 from floodwall.sources.tables.dialects import Dialect
-from floodwall.sources.tables.reader import Batch, with_faults
+from floodwall.sources.tables.reader import Batch
+from floodwall.sources.tables.table import with_faults
 from floodwall.support.errors import InputError
 
 
@@ -54,7 +55,7 @@ class Tally:
 
     @property
     def dialect(self) -> str:
-        return ", ".join(sorted(dialect.name for dialect in self.dialects))
+        return ", ".join(sorted({name for dialect in self.dialects for name in dialect.name.split(", ")}))
 
     def families(self, own: Mapping[str, str]) -> Counter[str]:
         """Counts by family, with unknown labels as written."""

@@ -7,10 +7,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from floodwall.records.columns import columns_of
+from floodwall.records.hashing import content_key
 from floodwall.records.labels import BENIGN
+from floodwall.records.schema import EXPORTED, title_of
 from floodwall.support.errors import InputError
 from floodwall.support.files import replacing
-from floodwall.support.progress import track
+from floodwall.support.progress import say, track
 
 PARTITION_ROWS = 1_000_000  # voted on at once
 BALLOT = ("key", "source", "family", "held_out", "count")
@@ -61,7 +64,17 @@ def _features(stems: Sequence[Path], keys: pl.Series) -> pl.DataFrame:
         found = (keys.gather(at) == rows["key"]).to_numpy() & wanted[at]
         wanted[at[found]] = False
         parts.append(rows.filter(found))
-    return pl.concat(parts).sort("key").drop("key")
+    return pl.concat(parts, how="diagonal").sort("key").drop("key")
+
+
+def _on_shared_columns(records: pl.DataFrame) -> pl.DataFrame:
+    """Exports differ in what they have. Without the rest, some records are no longer distinct."""
+    if not (partial := [name for name in EXPORTED if name in records.columns and records[name].has_nulls()]):
+        return records
+    say(f"Not every file has {' or '.join(map(title_of, partial))}, so no model will read that.")
+    records = records.drop(partial)
+    records = records.with_columns(key=content_key(columns_of(records))).sort("key", "count", descending=[False, True])
+    return records.with_columns(pl.col("held_out").all().over("key")).unique("key", keep="first", maintain_order=True)
 
 
 def merge(stems: Sequence[Path], most: int) -> Merged:
@@ -90,4 +103,5 @@ def merge(stems: Sequence[Path], most: int) -> Merged:
     if (records := pl.concat(kept)).is_empty():
         raise InputError("The data holds no benign or DDoS rows. `floodwall inspect FILE` shows what a file holds.")
     left_out = sizes.filter(pl.col("distinct") > most).select("source", "family", rows=pl.col("distinct") - most)
-    return Merged(records.hstack(_features(stems, records["key"])), tied, outvoted, left_out.sort("source", "family"))
+    records = _on_shared_columns(records.hstack(_features(stems, records["key"])))
+    return Merged(records, tied, outvoted, left_out.sort("source", "family"))

@@ -144,7 +144,7 @@ class Rules:
         if not self.timed:
             return self.match(source, destination, unused)
         batch.require(("time",), f"its rule in {RULES}")
-        times = self.clock.microseconds(batch)
+        times = self.clock.microseconds(batch.context["time"], batch.name)
         # A row with no time must not fall through to a later rule.
         return self.match(source, destination, times.fill_null(0).to_numpy()).set(times.is_null(), len(self.rules))
 

@@ -10,7 +10,7 @@ from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from floodwall.learning.evaluation.findings import Finding, Validation
 from floodwall.records.columns import columns_of
-from floodwall.records.schema import COLUMNS
+from floodwall.records.schema import COLUMNS, CORE
 from floodwall.support.errors import InputError
 from floodwall.support.files import read_json
 
@@ -22,6 +22,9 @@ def _suite(path: Path, frame: pl.DataFrame) -> Any:
             raise ValueError("it repeats an expectation or names an unknown one")
     except Exception as error:  # the library raises many kinds
         raise InputError(f"{path} is not a Great Expectations suite: {' '.join(str(error).split())[:300]}") from error
+    lacking = set(CORE) - set(frame.columns)  # as exports do
+    named = ("column", "column_A", "column_B")
+    suite.expectations = [one for one in suite.expectations if not lacking & {getattr(one, key, "") for key in named}]
     for name in columns_of(frame):
         low, high = COLUMNS[name].bounds
         # A range check passes NaN, so each column needs both.

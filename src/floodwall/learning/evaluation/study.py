@@ -12,7 +12,7 @@ from floodwall.records.addresses import address_bits, address_text
 from floodwall.records.schema import Array
 from floodwall.runtime.bundle import Bundle
 from floodwall.sources.folders import find_files
-from floodwall.sources.magic import is_capture
+from floodwall.sources.magic import holds_packets
 from floodwall.sources.packets.metering import Packets
 from floodwall.support.errors import InputError, TooLargeError
 from floodwall.workspace.folder import Workspace
@@ -41,7 +41,7 @@ def _packets(path: Path, most: int = MAX_PACKETS) -> Array:
 def _recorded(flood: Path, ordinary: Path, victim: str | None) -> tuple[list[Array], Array, tuple[int, int]]:
     parts: list[Array] = []
     for file in find_files(ordinary)[0]:
-        if is_capture(file.path):
+        if holds_packets(file.path):
             parts.append(_packets(file.path, MAX_PACKETS - sum(map(len, parts))))
     if not parts:
         raise InputError(f"{ordinary} holds no capture. Give pcap or pcapng files of ordinary traffic.")

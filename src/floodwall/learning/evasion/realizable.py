@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from floodwall.records.flows import ACK, FIN, RST, SYN
+from floodwall.records.identities import header_bytes
 from floodwall.records.normalise import TIME_FLOOR, mean_of, normalise
-from floodwall.records.schema import FLOW_TIMEOUT, TIMES, Array, Columns
+from floodwall.records.schema import FLOW_TIMEOUT, TCP, TIMES, Array, Columns, is_complete
 
 MAX_GROWTH, MAX_PADDING = 2, 40  # a payload may become twice its length plus 40 bytes
 MAX_STRETCH = 10
@@ -24,7 +26,11 @@ class Change:
     appended: Array  # forward packets added after the last packet,
     appended_length: Array  # each this long,
     appended_gap: Array  # and this far apart
-    window: Array
+    window: Array  # or for an export's record, which has none, the TCP flags that are also sent
+
+
+def _mean_payload(records: Columns) -> Array:
+    return np.maximum(records["fwd_len_mean"] - header_bytes(records["ip_protocol"]), 0)
 
 
 def change_from(knobs: Array, records: Columns, windows: Array) -> Change:
@@ -33,7 +39,11 @@ def change_from(knobs: Array, records: Columns, windows: Array) -> Change:
     `windows` are the TCP windows to choose from, such as those of ordinary traffic.
     """
     growth, padding, stretch, appended, length, gap, window = knobs
-    tcp, longest, duration = records["fwd_window"] >= 0, records["fwd_len_max"], records["duration"].astype(np.float64)
+    duration = records["duration"].astype(np.float64)
+    if is_complete(records):
+        tcp, longest, longest_gap = records["fwd_window"] >= 0, records["fwd_len_max"], records["iat_max"]
+    else:  # an export gives no extremes, so the mean and the whole duration stand in
+        tcp, longest, longest_gap = records["ip_protocol"] == TCP, _mean_payload(records), duration
     mtu = np.maximum(np.where(tcp, MTU_PAYLOAD["tcp"], MTU_PAYLOAD["udp"]), longest)
 
     padding = np.minimum(np.round(padding * MAX_PADDING), mtu - longest)
@@ -42,11 +52,10 @@ def change_from(knobs: Array, records: Columns, windows: Array) -> Change:
     appended = np.ceil(appended**2 * MAX_APPENDED * records["fwd_packets"])
     length = np.round(length * np.minimum(MAX_GROWTH * longest + MAX_PADDING, mtu))
     room = np.maximum(FLOW_TIMEOUT - duration * stretch, 0) / np.maximum(appended, 1)
-    gap = np.floor(gap**3 * np.minimum(MAX_STRETCH * np.maximum(records["iat_max"], TIME_FLOOR), room))
+    gap = np.floor(gap**3 * np.minimum(MAX_STRETCH * np.maximum(longest_gap, TIME_FLOOR), room))
     chosen = windows[np.minimum(window * len(windows), len(windows) - 1).astype(np.intp)]
-    return Change(
-        growth, padding, stretch, appended, length, gap, np.where(tcp & (window > 0), chosen, records["fwd_window"])
-    )
+    window = np.where(tcp & (window > 0), chosen, records.get("fwd_window", 0))
+    return Change(growth, padding, stretch, appended, length, gap, window)
 
 
 def _pooled_std(
@@ -58,9 +67,22 @@ def _pooled_std(
     return np.where(added > 0, np.sqrt(np.maximum(variance, 0)) * (count > 1), std)
 
 
+def _apply_to_export(change: Change, row: Columns) -> Columns:
+    grown = row["fwd_packets"] * (_mean_payload(row) * (change.growth - 1) + change.padding)
+    row["fwd_bytes"] += np.round(grown) + change.appended * (change.appended_length + header_bytes(row["ip_protocol"]))
+    row["fwd_packets"] += change.appended
+    row["duration"] = row["duration"] * change.stretch + change.appended * change.appended_gap
+    if "fwd_flags" in row:  # an appended packet may have any flag, and the others only those that change nothing
+        allowed = np.where(change.appended > 0, 0xFF, 0xFF ^ (SYN | ACK | FIN | RST))
+        row["fwd_flags"] = row["fwd_flags"].astype(int) | (change.window.astype(int) & allowed)
+    return normalise(row)
+
+
 def apply(change: Change, records: Columns) -> Columns:
     """The records that the meter would write for the changed packets."""
     row = {name: values.astype(np.float64) for name, values in records.items()}
+    if not is_complete(row):
+        return _apply_to_export(change, row)
     sent, extra = row["fwd_packets"], change.appended
     appends = extra > 0
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from floodwall.learning.evasion.realizable import KNOBS, apply, change_from
 from floodwall.records.columns import size, take
-from floodwall.records.schema import Array, Columns
+from floodwall.records.schema import Array, Columns, is_complete
 
 Score = Callable[[Columns], Array]
 
@@ -25,10 +25,11 @@ class Outcome:
 
 
 def windows_of(benign: Columns, rng: np.random.Generator) -> Array:
-    """Windows worth trying: ordinary traffic's by frequency, its rare ones, and any others."""
-    seen = benign["fwd_window"][benign["fwd_window"] >= 0]
+    """Windows worth trying, or an export's flags: ordinary traffic's by frequency, its rare ones, and any others."""
+    name, values = ("fwd_window", 65536) if is_complete(benign) else ("fwd_flags", 256)
+    seen = benign[name][benign[name] >= 0] if name in benign else np.empty(0)
     pools = [seen, seen, np.unique(seen)] if len(seen) else []
-    return np.sort(np.concatenate([rng.choice(pool, 1000) for pool in (*pools, np.arange(65536))]))
+    return np.sort(np.concatenate([rng.choice(pool, 1000) for pool in (*pools, np.arange(values))]))
 
 
 def random_knobs(rows: int, rng: np.random.Generator) -> Array:

@@ -13,7 +13,7 @@ from floodwall.pipeline.artifacts import Artifacts
 from floodwall.records.labels import OTHER, UNLABELLED, family_of
 from floodwall.runtime.manifest import Group
 from floodwall.sources.folders import DataFile, check_patterns, find_files
-from floodwall.sources.tables.dialects import SIMULATED, WHY_METERS_DIFFER, Meter
+from floodwall.sources.tables.dialects import SIMULATED, Meter, described
 from floodwall.support.errors import InputError
 from floodwall.support.progress import say
 from floodwall.workspace.folder import Workspace
@@ -23,10 +23,8 @@ from floodwall.workspace.params import DataParams
 def _one_meter(tallies: dict[DataFile, Tally]) -> Meter:
     meters = {dialect.meter: file for file, tally in tallies.items() for dialect in tally.dialects}
     if len(meters) > 1:
-        raise InputError(
-            f"{meters['python'].path} is from the Python meter and {meters['java'].path} from the Java meter. "
-            f"{WHY_METERS_DIFFER} Train on one kind only."
-        )
+        kinds = " and ".join(f"{file.path} is from {described(meter)}," for meter, file in sorted(meters.items())[:2])
+        raise InputError(f"{kinds} so their numbers are not comparable. Train on one kind only.")
     return next(iter(meters))
 
 

@@ -9,6 +9,17 @@ from floodwall.support.progress import say
 from floodwall.workspace.folder import Workspace
 
 MIN_CLASS_ROWS = 10
+STEADY_ROWS = 3  # benign rows at or above a threshold; one alone would set it wherever the oddest record lies
+
+
+def _or_aim_higher(benign_rows: int) -> str:
+    if benign_rows < MIN_CLASS_ROWS:
+        return ""
+    target = float(f"{1.05 * STEADY_ROWS / benign_rows:.2g}")  # rounded, and never down
+    return (
+        f", or set threshold.target_fpr to {target:g}, which they allow. "
+        f"Set gate.fpr to {min(3 * target, 1):.2g} with it, since a test split this small is as uncertain"
+    )
 
 
 def _check_sizes(splits: dict[str, pl.DataFrame], target_fpr: float) -> None:
@@ -17,10 +28,10 @@ def _check_sizes(splits: dict[str, pl.DataFrame], target_fpr: float) -> None:
     for kind, counts in (("attack", attacks), ("benign", benign)):
         if not any(counts.values()):
             raise InputError(f"The data has only one class: there are no {kind} rows. Add files that hold some.")
-    if benign["validation"] < (needed := benign_rows_needed(target_fpr)):
+    if (have := benign["validation"]) < (needed := benign_rows_needed(target_fpr)):
         raise InputError(
-            f"Too few benign rows to set the threshold: validation has {benign['validation']:,} distinct ones, and a "
-            f"false-positive rate of {target_fpr:g} needs {needed:,}. Add more, or raise threshold.target_fpr."
+            f"Too few benign rows to set the threshold: validation has {have:,} distinct ones, and a false-positive "
+            f"rate of {target_fpr:g} needs {needed:,}. Add more{_or_aim_higher(have)}."
         )
     for kind, counts in (("attack", attacks), ("benign", benign)):
         if counts[fewest := min(counts, key=counts.__getitem__)] < MIN_CLASS_ROWS:

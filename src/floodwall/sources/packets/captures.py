@@ -2,14 +2,15 @@
 
 import struct
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from floodwall.records.schema import Array
 from floodwall.sources.magic import PCAP, PCAPNG
-from floodwall.sources.packets import decode
+from floodwall.sources.packets import decode, frames
 from floodwall.sources.packets.meter import STEP
+from floodwall.sources.packets.mirrors import Mirrors
 from floodwall.sources.packets.packet import PACKET
 from floodwall.sources.streams import DamagedStreamError
 from floodwall.support.errors import InputError
@@ -20,21 +21,27 @@ PCAP_HEADER_BYTES = 24
 MAX_SNAP_BYTES = 1 << 18  # libpcap keeps no more of a packet
 
 
+class Chunk(NamedTuple):
+    packets: Array
+    payloads: Array  # [packets, 2]: what follows each one's IP header in `data`
+    data: Array
+
+
 class Capture:
     """Iterate for arrays of packets, as soon as they can be read. Afterwards, `notes` says what was left out."""
 
-    def __init__(self, stream: IO[bytes], name: str) -> None:
+    def __init__(self, stream: IO[bytes], name: str, inside_mirrors: bool = True) -> None:
         self.name, self.packets = name, 0
         self.cut_off = False  # it ends inside its last packet
         self.damaged = False  # there is more, which cannot be read
-        self._stream = stream
-        self._skipped = np.zeros(len(decode.SKIPS), np.int64)
+        self._stream, self._mirrors = stream, Mirrors.blank(inside_mirrors)
+        self._skipped = np.zeros(len(frames.SKIPS), np.int64)
         self._interfaces = np.zeros((0, 3), np.int64)
         self._is_pcapng = self._big_endian = False
 
     @property
     def skipped(self) -> dict[str, int]:
-        return {reason: int(count) for reason, count in zip(decode.SKIPS, self._skipped, strict=True) if count}
+        return {reason: int(count) for reason, count in zip(frames.SKIPS, self._skipped, strict=True) if count}
 
     @property
     def notes(self) -> list[str]:
@@ -47,7 +54,7 @@ class Capture:
     @property
     def left_unread(self) -> bool:
         """Whether traffic of any amount may be in what could not be read."""
-        return self.damaged or bool(self._skipped[[decode.UNSUPPORTED, decode.UNTIMED]].any())
+        return self.damaged or bool(self._skipped[[frames.UNSUPPORTED, frames.UNTIMED]].any())
 
     def _pcap_header(self, data: bytes, at: int) -> int:
         """Take in a pcap file's header. Return its length, or 0 if it has not all arrived."""
@@ -110,16 +117,17 @@ class Capture:
             raise EOFError
         return data[self._header(data, 0) :]
 
-    def _chunks(self) -> Iterator[Array]:
-        data, out = self._begin(), np.empty(STEP, PACKET)
+    def _chunks(self) -> Iterator[Chunk]:
+        data, into = self._begin(), decode.Decoded(np.empty(STEP, PACKET), np.empty((STEP, 2), np.int64), self._skipped)
         while True:
             at, why, view = 0, decode.FULL, np.frombuffer(data, np.uint8)
             while why != decode.MORE:
                 at, count, why = decode.walk(
-                    view, at, self._is_pcapng, self._big_endian, self._interfaces, out, self._skipped
+                    view, at, self._is_pcapng, self._big_endian, self._interfaces, into, self._mirrors
                 )
                 if count:
-                    yield out[:count].view(np.uint8).copy().view(PACKET)  # far quicker than copying field by field
+                    packets = into.packets[:count].view(np.uint8).copy()  # far quicker than field by field
+                    yield Chunk(packets.view(PACKET), into.payloads[:count].copy(), view)
                 if why == decode.DAMAGED:
                     raise DamagedStreamError
                 if why == decode.HEADER:
@@ -133,10 +141,13 @@ class Capture:
             raise EOFError if self._is_part_of_a_packet(data) else DamagedStreamError
 
     def __iter__(self) -> Iterator[Array]:
+        return (chunk.packets for chunk in self.with_payloads())
+
+    def with_payloads(self) -> Iterator[Chunk]:
         try:
-            for packets in self._chunks():
-                self.packets += len(packets)
-                yield packets
+            for chunk in self._chunks():
+                self.packets += len(chunk.packets)
+                yield chunk
         except EOFError:
             self.cut_off = True
         except (DamagedStreamError, struct.error):

@@ -3,10 +3,9 @@
 import numpy as np
 import polars as pl
 
-from floodwall.records.flows import UNKNOWN, Flows, Handshake
+from floodwall.records.flows import ACK, ENDPOINTS, RST, SYN, UNKNOWN, Flows, Handshake
 from floodwall.records.normalise import normalise
 from floodwall.records.schema import CORE, ICMP, ICMP6, SIDES, TCP, Array, Columns
-from floodwall.sources.packets.packet import ACK, ENDPOINTS, RST, SYN
 
 
 def _deviation(count: Array, total: Array, squares: Array) -> Array:
@@ -44,7 +43,7 @@ def _handshakes(entries: Array) -> Array:
 
 def flows_of(entries: Array) -> Flows:
     is_icmp = (entries["protocol"] == ICMP) | (entries["protocol"] == ICMP6)
-    return Flows(
+    return Flows.having(
         **{name: entries[name] for name, _ in ENDPOINTS},
         start=entries["start"],
         end=entries["end"],

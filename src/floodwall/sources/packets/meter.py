@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from floodwall.records.flows import ENDPOINTS, FIN, RST
 from floodwall.records.schema import FLOW_TIMEOUT, TCP, Array
-from floodwall.sources.packets.packet import ENDPOINTS, FIN, RST
 from floodwall.support.compiling import compiled
 
 MAX_FLOWS = 1 << 20

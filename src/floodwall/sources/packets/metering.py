@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from floodwall.records.schema import Array
-from floodwall.sources.packets.captures import Capture
+from floodwall.sources.packets.captures import Capture, Chunk
 from floodwall.sources.packets.converting import records_of
 from floodwall.sources.packets.meter import Meter
 from floodwall.sources.streams import is_pipe, name_of, opened
@@ -22,17 +22,21 @@ def _first_time(path: Path) -> int:
 class Packets:
     """Several captures read as one, so that a flow or a flood goes on across tcpdump's rotated files."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self, paths: Sequence[Path], inside_mirrors: bool = True) -> None:
+        self._inside_mirrors = inside_mirrors
         self.is_live = any(map(is_pipe, paths))
         # By time, since edge.pcap10 sorts before edge.pcap2, and a ring of files may begin anywhere.
         self._paths = paths if self.is_live or len(paths) == 1 else sorted(paths, key=_first_time)
         self.captures: list[Capture] = []
 
     def __iter__(self) -> Iterator[Array]:
+        return (chunk.packets for chunk in self.with_payloads())
+
+    def with_payloads(self) -> Iterator[Chunk]:
         for path in self._paths:
             with opened(path) as stream:
-                self.captures.append(capture := Capture(stream, name_of(path)))
-                yield from capture
+                self.captures.append(capture := Capture(stream, name_of(path), self._inside_mirrors))
+                yield from capture.with_payloads()
         if not self.count:
             notes = "; ".join(capture.notes) or "it has only a header"
             raise InputError(

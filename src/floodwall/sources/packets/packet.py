@@ -2,19 +2,9 @@
 
 import numpy as np
 
+from floodwall.records.flows import ENDPOINTS
 from floodwall.records.schema import Array
 
-FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
-
-ENDPOINTS = [
-    ("src_hi", "u8"),
-    ("src_lo", "u8"),
-    ("dst_hi", "u8"),
-    ("dst_lo", "u8"),
-    ("src_port", "u2"),
-    ("dst_port", "u2"),
-    ("protocol", "u1"),
-]
 PACKET = np.dtype(
     [
         ("time", "i8"),  # microseconds since the epoch

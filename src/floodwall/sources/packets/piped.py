@@ -6,16 +6,17 @@ import signal
 import threading
 import time
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
-from floodwall.records.schema import Array
+T = TypeVar("T")
 
 SILENCE = 0.5  # seconds
 PARTING = 1.0  # seconds after a signal, for the sender to pass on what it holds
 
 
-def with_silences(chunks: Iterable[Array]) -> Iterator[Array | float]:
+def with_silences(chunks: Iterable[T]) -> Iterator[T | float]:
     """The chunks, and while none comes, the seconds since the last. A flood's last packets must not wait for more."""
-    arrivals: queue.Queue[Array | BaseException | None] = queue.Queue(8)
+    arrivals: queue.Queue[T | BaseException | None] = queue.Queue(8)
     last, deadline = time.monotonic(), math.inf
 
     def stop(*_: object) -> None:

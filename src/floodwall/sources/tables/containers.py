@@ -1,4 +1,4 @@
-"""Opening what records come in, by its first bytes: CSV, Parquet, Arrow and zip."""
+"""Opening what records come in, by its first bytes: CSV, JSON, Parquet, Arrow, exports and zip."""
 
 import io
 import lzma
@@ -13,15 +13,19 @@ from typing import IO
 
 import polars as pl
 
-from floodwall.records.schema import COLUMNS
+from floodwall.records.schema import title_of
+from floodwall.sources.magic import CAPTURES, IPFIX_FILE, NFDUMP
 from floodwall.sources.streams import head, unpacked
 from floodwall.sources.tables.delimited import read_delimited
+from floodwall.sources.tables.json_lines import JSON_START, read_json_log
+from floodwall.sources.tables.log_flows import with_flows
 from floodwall.sources.tables.table import BATCH_ROWS, Choose, Span, Table
 from floodwall.support.errors import InputError
 from floodwall.support.files import naming_a_full_disk
 
 COMPRESSED_ENDINGS = (".gz", ".zst", ".xz", ".bz2")
-RECORD_ENDINGS = (".csv", ".tsv", ".parquet", ".pq", ".arrow", ".feather", ".zip", *COMPRESSED_ENDINGS)
+RECORD_ENDINGS = (".csv", ".tsv", ".parquet", ".pq", ".arrow", ".feather", ".ipfix", ".zip", *COMPRESSED_ENDINGS)
+LOG_ENDINGS = (".log", ".labeled", ".json", ".jsonl", ".ndjson", ".txt")  # which many other files have too
 ZIP, PARQUET, ARROW_FILE = b"PK", b"PAR1", b"ARROW1"
 ARROW = (ARROW_FILE, b"\xff\xff\xff\xff")  # the second begins a stream
 
@@ -72,7 +76,7 @@ def _parquet(file: IO[bytes], name: str, choose: Choose, span: Span | None) -> I
     chosen = frame.select(**{column: pl.nth(at) for column, at in choose(headings).items()})
     for column, dtype in chosen.collect_schema().items():
         if dtype.is_nested():  # now, since one cell of lists can unpack to any size
-            raise InputError(f'{name} holds {dtype} under "{COLUMNS[column].title}". It must hold single values.')
+            raise InputError(f'{name} holds {dtype} under "{title_of(column)}". It must hold single values.')
     start, end = span or Span(0, None)
     # A slice at a time: left to itself, Polars unpacks a whole row group, which may be of any size.
     for first in range(start, end or frame.select(pl.len()).collect().item(), BATCH_ROWS):
@@ -99,13 +103,20 @@ def _arrow(stream: IO[bytes], name: str, choose: Choose) -> Iterator[Table]:
         raise EOFError(error) from error
 
 
+def _exports(stream: IO[bytes], name: str) -> Iterator[Table]:
+    from floodwall.sources.exports.files import exports_in  # Numba takes a second to load
+
+    for flows, health in exports_in(stream, name):
+        yield Table(name, tuple(sorted(health.formats)), {}, flows=flows, health=health)
+
+
 def members(stream: IO[bytes], name: str) -> Iterator[tuple[IO[bytes], str]]:
     """The record files in a zip archive, with their names. Any other stream is its own only member."""
     if not head(stream).startswith(ZIP):
         yield stream, name
         return
     with seekable(stream) as file, zipfile.ZipFile(file) as archive:
-        names = [n for n in sorted(archive.namelist()) if n.lower().endswith(RECORD_ENDINGS)]
+        names = [n for n in sorted(archive.namelist()) if n.lower().endswith((*RECORD_ENDINGS, ".log", ".jsonl"))]
         names = [n for n in names if not is_clutter(PurePosixPath(n))]
         if not names:
             raise InputError(f"{name} is an archive or a workbook with no CSV file inside. Save the records as CSV.")
@@ -117,8 +128,7 @@ def members(stream: IO[bytes], name: str) -> Iterator[tuple[IO[bytes], str]]:
             yield unpacked(opened), f"{name}:{member}"
 
 
-def read_tables(stream: IO[bytes], name: str, choose: Choose, span: Span | None = None) -> Iterator[Table]:
-    """The rows of an unpacked stream, or of a span of it."""
+def _as_written(stream: IO[bytes], name: str, choose: Choose, span: Span | None) -> Iterator[Table]:
     with reporting_damage(name):
         for member, member_name in members(stream, name):
             magic = head(member)
@@ -130,5 +140,18 @@ def read_tables(stream: IO[bytes], name: str, choose: Choose, span: Span | None 
                     yield from _arrow(file, member_name, choose)
             elif magic.startswith(ARROW):
                 yield from _arrow(member, member_name, choose)
+            elif magic.startswith((*CAPTURES, IPFIX_FILE)):
+                yield from _exports(member, member_name)
+            elif magic.startswith(NFDUMP):
+                raise InputError(
+                    f"{name} is nfdump's own binary. Convert it with `nfdump -r FILE -o json > flows.json`."
+                )
+            elif JSON_START.match(magic):
+                yield from read_json_log(member, member_name, choose)
             else:
                 yield from read_delimited(member, member_name, choose, span)
+
+
+def read_tables(stream: IO[bytes], name: str, choose: Choose, span: Span | None = None) -> Iterator[Table]:
+    """The rows of an unpacked stream, or of a span of it."""
+    return map(with_flows, _as_written(stream, name, choose, span))

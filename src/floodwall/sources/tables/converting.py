@@ -7,10 +7,15 @@ from floodwall.records.flows import UNKNOWN, Flows, Handshake
 from floodwall.records.schema import SIDES, TCP, UDP, Array
 from floodwall.sources.tables.reader import Batch
 from floodwall.sources.tables.times import Clock
+from floodwall.support.errors import InputError
 
 
 def flows_in(batch: Batch, clock: Clock) -> tuple[Flows, Array]:
     """One flow for each row, and whether that row is whole and has a destination and a time."""
+    if flows := batch.table.flows:
+        if (flows.start == UNKNOWN).all() and flows.has_traffic.any():
+            raise InputError(f"{batch.name} does not say when its flows began, which detect needs.")
+        return flows, batch.table.is_whole & flows.has_traffic & flows.has_destination & (flows.start != UNKNOWN)
     batch.require(("src_ip", "dst_ip", "time"), "detect")
     core = {name: np.nan_to_num(values) * batch.usable for name, values in batch.columns.items()}
 
@@ -22,11 +27,17 @@ def flows_in(batch: Batch, clock: Clock) -> tuple[Flows, Array]:
     def both_ways(name: str, dtype: str, most: float = 2e9) -> Array:
         return np.column_stack([core[f"{side}_{name}"].clip(0, most) for side in SIDES]).astype(dtype)
 
-    times, handshake = clock.microseconds(batch), given("handshake", UNKNOWN, "i1")  # only our own meter writes that
+    times, handshake = (
+        clock.microseconds(batch.context["time"], batch.name),
+        given("handshake", UNKNOWN, "i1"),
+    )  # only our own meter writes that
     start = times.fill_null(0).to_numpy()
-    flows = Flows(
-        *parse_addresses(batch.context["src_ip"]),
-        *parse_addresses(batch.context["dst_ip"]),
+    (src_hi, src_lo), (dst_hi, dst_lo) = (parse_addresses(batch.context[f"{end}_ip"]) for end in ("src", "dst"))
+    flows = Flows.having(
+        src_hi=src_hi,
+        src_lo=src_lo,
+        dst_hi=dst_hi,
+        dst_lo=dst_lo,
         src_port=given("src_port", 0, "u2"),
         dst_port=given("dst_port", 0, "u2"),
         protocol=given("protocol", np.where(core["fwd_window"] >= 0, TCP, UDP), "u1"),
@@ -38,6 +49,5 @@ def flows_in(batch: Batch, clock: Clock) -> tuple[Flows, Array]:
         sequel=handshake == Handshake.SCRAP,
         handshake=handshake,
         window=core["fwd_window"].astype(np.int32),
-        icmp_type=np.full(len(batch), UNKNOWN, np.int16),
     )
-    return flows, batch.usable & times.is_not_null().to_numpy() & (flows.dst_hi | flows.dst_lo != 0)
+    return flows, batch.usable & times.is_not_null().to_numpy() & flows.has_destination

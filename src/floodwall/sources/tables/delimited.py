@@ -6,6 +6,7 @@ past the chunk until its last row is whole. So the libraries alone decide where 
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import IO, Any
@@ -13,14 +14,16 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from floodwall.records.schema import COLUMNS
 from floodwall.sources.streams import head
 from floodwall.sources.tables.headers import Header, as_header, cells_of, find_header
-from floodwall.sources.tables.table import IRREGULAR_ROWS, Choose, Span, Table, UnevenSpanError
+from floodwall.sources.tables.table import IRREGULAR_ROWS, Choose, Span, Table, UnevenSpanError, holds_numbers
 from floodwall.support.errors import InputError
 
 CHUNK_BYTES = 16 << 20
 MAX_ROW_BYTES = 1 << 20
+
+# Zeek's comments, and the summary that ends nfdump's output.
+_REMARKS = re.compile(rb"(?m)^(\s*#(?!fields).*|Summary\s+flows,.*\n.*|No matching flows.*)\n?")
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
 
@@ -89,18 +92,23 @@ def _regular(chunk: bytes, header: Header, wanted: dict[str, int]) -> pl.DataFra
     if _count(chunk, separator) != lines * (width - 1) or _ends_within_quotes(chunk, separator):
         return None
     # Other separators come with other number formats, which the reader converts from text.
-    numbers = {at for name, at in wanted.items() if COLUMNS[name].unit != "text" and separator == ","}
+    numbers = {at for name, at in wanted.items() if holds_numbers(name) and separator == ","}
     schema = pl.Schema({str(at): pl.Float64() if at in numbers else pl.String() for at in range(width)})
     scan = pl.scan_csv(chunk, has_header=False, separator=separator, schema=schema, encoding="utf8-lossy")
     try:
         frame = scan.select(**{name: str(at) for name, at in wanted.items()}, last=str(width - 1)).collect()
     except pl.exceptions.PolarsError:
         return None
-    if frame.height != lines or frame["last"].null_count() not in (0, lines) or frame["duration"].has_nulls():
+    if frame.height != lines or frame["last"].null_count() not in (0, lines):
         return None
-    if frame["duration"].dtype == pl.String and frame["duration"].str.contains(r"^\s*[^\d\s+.-]").any():
-        return None  # perhaps a header among the rows
-    return frame.drop("last")
+    if header.log:
+        has_a_header = header.telltale.encode() in chunk.lower()
+    else:
+        duration = frame["duration"]
+        has_a_header = duration.has_nulls() or (
+            duration.dtype == pl.String and duration.str.contains(r"^\s*[^\d\s+.-]").any()
+        )
+    return None if has_a_header else frame.drop("last")
 
 
 class _Reader:
@@ -158,12 +166,14 @@ class _Reader:
         return pl.DataFrame(rows, schema=dict.fromkeys([*self._wanted, "reason"], pl.String), orient="row")
 
     def tables(self, chunk: bytes) -> Iterator[Table]:
+        if self.header.log and (b"#" in chunk or b"flows" in chunk):
+            chunk = _REMARKS.sub(b"", chunk)
         if (frame := _regular(chunk, self.header, self._wanted)) is not None:
             yield self._table(frame)
             return
         rows: list[list[str | None]] = []
         for cells, line in self._rows(chunk):
-            header = as_header(line) if "duration" in line.lower() else None
+            header = as_header(line) if self.header.telltale in line.lower() else None
             if len(rows) == IRREGULAR_ROWS or (header and header != self.header):
                 yield self._table(self._frame(rows))
                 rows = []

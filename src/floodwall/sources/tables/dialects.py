@@ -7,12 +7,18 @@ from typing import Literal
 
 from floodwall.records.schema import Columns, spelling
 
-Meter = Literal["java", "python"]
+Meter = Literal["java", "python", "export"]
 
-WHY_METERS_DIFFER = (
-    "The Python cicflowmeter package measures whole frames where the Java CICFlowMeter measures payloads, "
-    "and cuts flows differently, so their numbers are not comparable."
-)
+_METERS = {
+    "java": "the Java meter, which measures payloads",
+    "python": "the Python meter, which measures whole frames and cuts flows differently",
+    "export": "exports or logs, which count only packets and whole bytes",
+}
+
+
+def described(meter: Meter) -> str:
+    """For a message that says why two kinds of record cannot be compared."""
+    return _METERS[meter]
 
 
 @dataclass(frozen=True)

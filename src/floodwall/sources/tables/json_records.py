@@ -15,8 +15,10 @@ import polars as pl
 from msgspec.structs import astuple
 from pydantic_core import from_json
 
-from floodwall.records.schema import COLUMNS, Array, column_named
-from floodwall.sources.tables.table import IRREGULAR_ROWS, Choose, Table
+from floodwall.records.schema import Array, column_named
+from floodwall.sources.tables.log_flows import key_at
+from floodwall.sources.tables.logs import log_of
+from floodwall.sources.tables.table import IRREGULAR_ROWS, Choose, Table, holds_numbers
 from floodwall.support.errors import InputError, TooLargeError
 
 PIECE_BYTES, MAX_PIECE_BYTES = 2 << 20, 8 << 20
@@ -31,7 +33,7 @@ def _texts(values: Iterable[Any]) -> pl.Series:
 
 
 def _column(name: str, values: list[Any]) -> pl.Series | Array:
-    if COLUMNS[name].unit != "text" and set(map(type, values)) <= _NUMBER_KINDS:
+    if holds_numbers(name) and set(map(type, values)) <= _NUMBER_KINDS:
         with suppress(OverflowError):
             return np.array(values, np.float64)
     return _texts(values)
@@ -41,7 +43,7 @@ def _column(name: str, values: list[Any]) -> pl.Series | Array:
 def _regular_parser(headings: tuple[str, ...], choose: Choose) -> Callable[[bytes], dict[str, Any]]:
     """The fast way. It raises unless all records have just these keys, with plain numbers where numbers belong."""
     fields, wanted = {f"f{at}": heading for at, heading in enumerate(headings)}, choose(headings)
-    numbers = {column: at for column, at in wanted.items() if COLUMNS[column].unit != "text"}
+    numbers = {column: at for column, at in wanted.items() if holds_numbers(column)}
     kinds = [(field, float if at in numbers.values() else Any) for at, field in enumerate(fields)]
     record: Any = msgspec.defstruct("Record", kinds, rename=fields, forbid_unknown_fields=True, gc=False)
     decoder = msgspec.json.Decoder(msgspec.defstruct("Request", [("records", list[record])]))
@@ -66,7 +68,11 @@ class _Parser:
         if opening := _OPENING.match(document):
             with suppress(msgspec.MsgspecError, InputError, ValueError, RecursionError):
                 first = msgspec.json.decode(document[opening.end() : document.index(b"}") + 1], type=dict)
-                if len(headings := tuple(first)) <= MAX_HEADINGS and self._seen.keys() <= first.keys():
+                if (
+                    len(headings := tuple(first)) <= MAX_HEADINGS
+                    and not log_of(headings)
+                    and self._seen.keys() <= first.keys()
+                ):
                     columns = _regular_parser(headings, self._choose)(document)
                     self._seen |= first
                     return Table(self._name, headings, columns)
@@ -87,8 +93,8 @@ class _Parser:
         if not 0 < len(headings := tuple(self._seen)) <= MAX_HEADINGS:
             raise InputError(f'{self._name}: each item of "records" must be an object with a flow record\'s columns.')
         cells: dict[str, list[Any]] = {column: [None] * len(records) for column in self._choose(headings)}
-        for heading in headings:  # records from two exporters may spell a column differently
-            if (column := column_named(heading)) and column in cells:
+        for at, heading in enumerate(headings):  # records from two exporters may spell a column differently
+            if (column := key_at(at) if log_of(headings) else column_named(heading)) and column in cells:
                 pairs = zip(cells[column], records, strict=True)
                 cells[column] = [record.get(heading) if value is None else value for value, record in pairs]
         return Table(self._name, headings, {column: _column(column, values) for column, values in cells.items()})

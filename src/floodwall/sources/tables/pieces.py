@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from floodwall.sources.magic import is_capture
+from floodwall.sources.magic import IPFIX_FILE, NFDUMP, is_capture
 from floodwall.sources.streams import head, is_pipe, opened
 from floodwall.sources.tables.containers import ARROW, PARQUET, ZIP, reporting_damage
 from floodwall.sources.tables.delimited import line_starts
+from floodwall.sources.tables.json_lines import JSON_START
 from floodwall.sources.tables.table import BATCH_ROWS, Span
 from floodwall.support.errors import InputError
 
@@ -32,7 +33,11 @@ def pieces_of(path: Path) -> list[Piece]:
     if is_pipe(path) or is_capture(path):
         return [Piece(path)]
     with opened(path) as stream, reporting_damage(str(path)):
-        if not stream.seekable() or head(stream).startswith((ZIP, *ARROW)):
+        if (
+            not stream.seekable()
+            or head(stream).startswith((ZIP, *ARROW, IPFIX_FILE, NFDUMP))
+            or JSON_START.match(head(stream))
+        ):
             cuts = []
         elif head(stream).startswith(PARQUET):
             rows = pl.scan_parquet(stream).select(pl.len()).collect().item()

@@ -8,15 +8,20 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from floodwall.records.identities import Faults, out_of_bounds
+from floodwall.records.flows import UNKNOWN, Flows
+from floodwall.records.identities import out_of_bounds
 from floodwall.records.normalise import normalise
-from floodwall.records.schema import COLUMNS, CONTEXT, CORE, TCP, TIMES, Array, Columns, column_named
-from floodwall.sources.magic import is_capture
+from floodwall.records.schema import COLUMNS, CONTEXT, CORE, SIDES, TCP, TIMES, Array, Columns, column_named
 from floodwall.sources.streams import name_of, opened
 from floodwall.sources.tables.containers import read_tables
 from floodwall.sources.tables.dialects import PYTHON_METER, Dialect, could_be_python, dialect_of, holds_frames
-from floodwall.sources.tables.table import Choose, Span, Table
+from floodwall.sources.tables.log_flows import key_at, with_flows
+from floodwall.sources.tables.logs import log_of, nearest_log
+from floodwall.sources.tables.table import Choose, Span, Table, with_faults
 from floodwall.support.errors import InputError
+from floodwall.support.progress import say
+
+NO_TRAFFIC, NO_ADDRESSES = "the row counts no traffic", "the row has no addresses"
 
 
 @lru_cache(maxsize=8)
@@ -48,6 +53,9 @@ class Batch:
     @cached_property
     def context(self) -> pl.DataFrame:
         """Addresses, ports, protocol, time and label, where the input has them."""
+        if (flows := self.table.flows) is not None:
+            context = flows.context().select(pl.when(pl.Series(flows.has_destination)).then(pl.all()))
+            return context.with_columns(self.table.text("label")) if "label" in self.table.columns else context
         return pl.DataFrame(
             [
                 self.table.text(name)
@@ -68,17 +76,21 @@ def chooser(name: str, extra: Sequence[str] = (), context: Sequence[str] = CONTE
 
     @lru_cache(maxsize=16)
     def choose(headings: tuple[str, ...]) -> dict[str, int]:
+        if log := log_of(headings):
+            return {key_at(at): at for places in log.positions(headings).values() for at in places}
         found: dict[str, int] = {}
         for at, heading in enumerate(headings):
             if column := column_named(heading):
                 found.setdefault(column, at)
         if missing := [COLUMNS[column].title for column in (*CORE, *extra) if column not in found]:
+            if near := nearest_log(headings):
+                raise InputError(f"{name} looks like a log of {near[0].name}, but has no {', '.join(near[1])} column.")
             more = f" (and {len(missing) - 3} more)" if len(missing) > 3 else ""
             quoted = ", ".join(f'"{title}"' for title in missing[:3])
             start = ", ".join(heading.strip()[:30] for heading in headings[:3])
             raise InputError(
                 f"{name} has no {quoted} column{more}, which the detector needs. "
-                f"It has {len(headings)} columns, starting with {start}. Is it a CICFlowMeter file?"
+                f"It has {len(headings)} columns, starting with {start}. Is it a CICFlowMeter file, or a flow log?"
             )
         rate = ["flow_packets_per_s"] if dialect_of(headings).meter == "python" else []
         return {column: found[column] for column in (*CORE, *extra, *context, *rate) if column in found}
@@ -96,16 +108,29 @@ def _in_microseconds(table: Table, raw: Columns) -> Columns:
     return raw
 
 
-def with_faults(reason: pl.Series, faults: Faults) -> pl.Series:
-    """Give each row that has no reason yet the first that applies."""
-    for text, rows in faults:
-        if rows.any():
-            reason = reason.clone().scatter(np.flatnonzero(rows & reason.is_null().to_numpy()), text)
-    return reason
+def _export_columns(flows: Flows) -> Columns:
+    """Flags are among them only if the source fills them in."""
+    raw = {"duration": flows.end - flows.start, "ip_protocol": flows.protocol}
+    sent_tcp = (flows.protocol == TCP)[:, None] & (flows.packets > 0)
+    unknown = (sent_tcp & (flows.flags == UNKNOWN)).sum(axis=0)
+    for at, side in enumerate(SIDES):
+        raw |= {f"{side}_packets": flows.packets[:, at], f"{side}_bytes": flows.size[:, at]}
+        if unknown[at] * 2 <= sent_tcp[:, at].sum():  # the odd flow has no flag set at all
+            raw[f"{side}_flags"] = np.maximum(flows.flags[:, at], 0)
+    return normalise(raw)
+
+
+def _export_batch(table: Table, flows: Flows) -> Batch:
+    columns = _export_columns(flows)
+    reason = pl.Series("reason", table.columns["reason"]) if "reason" in table.columns else _no_reasons(len(table))
+    faults = [(NO_TRAFFIC, ~flows.has_traffic), (NO_ADDRESSES, ~flows.has_destination), *out_of_bounds(columns)]
+    return Batch(table, Dialect(", ".join(table.headings), (), "export"), columns, with_faults(reason, faults))
 
 
 @np.errstate(all="ignore")  # broken rows hold infinities until they are marked
 def to_batch(table: Table, extra: Sequence[str] = ()) -> Batch:
+    if (table := with_flows(table)).flows is not None:
+        return _export_batch(table, table.flows)
     raw = {name: table.numbers(name) for name in CORE}
     # Zero-duration rows have infinite rates, and are no less real for it.
     raw |= {name: np.nan_to_num(table.numbers(name), posinf=0, neginf=0) for name in extra}
@@ -124,25 +149,38 @@ def to_batch(table: Table, extra: Sequence[str] = ()) -> Batch:
 
 def rows_stand_alone(table: Table) -> bool:
     """Whether `to_batch` reads each row without regard to the others, as it cannot for text or the Python meter."""
+    if table.flows is not None:
+        return False
     numbers = (values for name, values in table.columns.items() if name != "label")
     return all(isinstance(values, np.ndarray) for values in numbers) and not could_be_python(table.headings)
 
 
 def require_rows(rows: int, path: Path) -> None:
     if not rows:
-        raise InputError(f"{name_of(path)} has a header but no rows. Give a file with records in it.")
+        raise InputError(f"{name_of(path)} has no rows of flow records. Give a file with some in it.")
+
+
+def read_batches(
+    path: Path, extra: Sequence[str] = (), context: Sequence[str] = CONTEXT, span: Span | None = None
+) -> Iterator[Batch]:
+    """Stream one record for each row of a file, or of a span of it, broken rows included. A batch may be empty."""
+    name, health = name_of(path), None
+    with opened(path) as stream:
+        for table in read_tables(stream, name, chooser(name, extra, context), span):
+            health = table.health
+            if len(table) or health:
+                yield to_batch(table, extra)
+    if health and health.notes:
+        say(f"{name}: left out {'; '.join(health.notes)}.")
 
 
 def read_records(
     path: Path, extra: Sequence[str] = (), context: Sequence[str] = CONTEXT, span: Span | None = None
 ) -> Iterator[Batch]:
-    """Stream one record for each row of a file, or of a span of it, broken rows included."""
-    name, rows = name_of(path), 0
-    if is_capture(path):
-        raise InputError(f"{name} is a packet capture. Turn it into records with `floodwall meter`.")
-    with opened(path) as stream:
-        for table in filter(len, read_tables(stream, name, chooser(name, extra, context), span)):
-            rows += len(table)
-            yield to_batch(table, extra)
+    """As `read_batches`, where a file with no rows is an error."""
+    rows = 0
+    for batch in filter(len, read_batches(path, extra, context, span)):
+        rows += len(batch)
+        yield batch
     if not span:
         require_rows(rows, path)

@@ -7,7 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from floodwall.records.schema import COLUMNS, Array
+from floodwall.records.flows import Flows
+from floodwall.records.identities import Faults
+from floodwall.records.schema import COLUMNS, Array, title_of
+from floodwall.sources.exports.health import Health
 from floodwall.support.errors import InputError
 
 Choose = Callable[[tuple[str, ...]], dict[str, int]]  # from headings to the position of each wanted column
@@ -18,6 +21,19 @@ MAX_CELL_CHARACTERS = 100  # are read; no number, address, time or label has mor
 
 _SPACED = r"^\d{1,3}([\s']\d{3})+($|[.,])"  # 1 234 and 1'234 can mean only one thing
 _WHOLE_NUMBERS = ("duration", "fwd_packets", "bwd_packets", "fwd_bytes", "bwd_bytes", "fwd_window")
+
+
+def holds_numbers(name: str) -> bool:
+    """A log's columns have names that the schema lacks, and are read as text."""
+    return name in COLUMNS and COLUMNS[name].unit != "text"
+
+
+def with_faults(reason: pl.Series, faults: Faults) -> pl.Series:
+    """Give each row that has no reason yet the first that applies."""
+    for text, rows in faults:
+        if rows.any():
+            reason = reason.clone().scatter(np.flatnonzero(rows & reason.is_null().to_numpy()), text)
+    return reason
 
 
 class Span(NamedTuple):
@@ -37,9 +53,20 @@ class Table:
     headings: tuple[str, ...]
     columns: Mapping[str, pl.Series | Array]  # a `reason` column marks rows already known to be broken
     separator: str = ","
+    flows: Flows | None = None  # of an export or a log, whose `columns` then have only a label and a reason
+    health: Health | None = None  # of an export, so far
 
     def __len__(self) -> int:
-        return len(self.columns["duration"])
+        return len(self.flows if self.flows is not None else next(iter(self.columns.values())))
+
+    @property
+    def is_whole(self) -> Array:
+        """For each row, whether reading it has found no fault."""
+        return (
+            pl.Series(self.columns["reason"]).is_null().to_numpy()
+            if "reason" in self.columns
+            else np.ones(len(self), bool)
+        )
 
     def numbers(self, name: str) -> Array:
         """A column as floats, NaN where a cell holds no number."""
@@ -48,9 +75,12 @@ class Table:
             return values
         dtype = values.dtype
         if dtype.is_nested() or dtype.is_temporal() or dtype in (pl.Boolean, pl.Object):
-            raise InputError(f'{self.name} holds {dtype} under "{COLUMNS[name].title}". It must hold numbers.')
+            raise InputError(f'{self.name} holds {dtype} under "{title_of(name)}". It must hold numbers.')
         if not dtype.is_numeric():
             values = self.text(name)
+            plain = values.cast(pl.Float64, strict=False)
+            if self.separator != ";" and plain.null_count() == values.null_count():
+                return plain.to_numpy()
             if (spaced := values.str.contains(_SPACED).fill_null(False)).any():
                 values = values.str.replace_all(r"[\s']", "").zip_with(spaced, values)
             if name in _WHOLE_NUMBERS:
@@ -68,7 +98,7 @@ class Table:
                 values = values.cat.slice(0, MAX_CELL_CHARACTERS)
             return values.cast(pl.String).str.head(MAX_CELL_CHARACTERS).str.strip_chars()
         except pl.exceptions.PolarsError:
-            title = COLUMNS[name].title
+            title = title_of(name)
             raise InputError(
                 f'{self.name} holds {values.dtype} under "{title}", which cannot be read as text.'
             ) from None
@@ -81,7 +111,7 @@ class Table:
             return values
         if grouped.sum() > max(len(values) / 100, 1):
             raise InputError(
-                f'{self.name} has "{values.filter(grouped)[0]}" under "{COLUMNS[name].title}", which could be a '
+                f'{self.name} has "{values.filter(grouped)[0]}" under "{title_of(name)}", which could be a '
                 "fraction or a number with thousands separators. Save it without the separators."
             )
         return values.set(grouped, None)

@@ -6,7 +6,6 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from floodwall.sources.tables.reader import Batch
 from floodwall.support.errors import InputError
 from floodwall.support.progress import say
 
@@ -42,9 +41,8 @@ class Clock:
         # Two-digit years go first, since %Y would take 18 for the year 18.
         return [f"{numeric}-%y", f"{numeric}-%Y"] if parts.height else ["%Y-%m-%d", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y"]
 
-    def microseconds(self, batch: Batch) -> pl.Series:
-        """Each row's time since the epoch; null where it has none that can be read."""
-        written = batch.context["time"]
+    def microseconds(self, written: pl.Series, name: str) -> pl.Series:
+        """Each time since the epoch; null where there is none that can be read. `name` is the file's."""
         if written.dtype == pl.Datetime:
             return written.dt.epoch("us")
         if not (sample := written.drop_nulls().head(1000)).len():
@@ -56,14 +54,12 @@ class Clock:
 
         plain = written.str.replace(r"^(\d+)[/.-](\w+)[/.-](\d+),?[T ]+", "$1-$2-$3 ").str.replace(" ?(UTC|Z)$", "")
         formats = [
-            f"{date} {clock}"
-            for date in self._date_formats(written.drop_nulls(), plain, batch.name)
-            for clock in _CLOCKS
+            f"{date} {clock}" for date in self._date_formats(written.drop_nulls(), plain, name) for clock in _CLOCKS
         ]
         times = pl.Series(dtype=pl.Int64).clear(len(written))
         for layout in formats:
             if times.count() < written.count():
                 times = times.fill_null(plain.str.to_datetime(layout, time_unit="us", strict=False).dt.epoch("us"))
         if times.count() < written.count() / 2:
-            raise InputError(f'{batch.name} has times like "{sample[0]}". Write them like 2018-12-01 13:30:30.741451.')
+            raise InputError(f'{name} has times like "{sample[0]}". Write them like 2018-12-01 13:30:30.741451.')
         return times

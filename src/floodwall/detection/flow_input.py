@@ -1,0 +1,108 @@
+"""Record files, logs and exports, as the flows that detection reads."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from floodwall.detection.exporters import ExporterSettings
+from floodwall.records.columns import matrix
+from floodwall.records.flows import FORWARD, UNKNOWN, Flows
+from floodwall.records.schema import CORE, Array
+from floodwall.sources.exports.decoder import Decoder
+from floodwall.sources.exports.files import in_captures
+from floodwall.sources.exports.health import Health
+from floodwall.sources.magic import is_capture
+from floodwall.sources.packets.metering import Packets
+from floodwall.sources.streams import name_of
+from floodwall.sources.tables.converting import flows_in
+from floodwall.sources.tables.reader import read_batches
+from floodwall.sources.tables.times import Clock, DateOrder
+from floodwall.support.errors import InputError
+from floodwall.support.progress import say
+
+SCALED_ROWS, LEAST_SCALE = 100, 10
+
+
+class Arrived(NamedTuple):
+    flows: Flows
+    usable: Array
+    core: Array | None  # [flows, columns], if they are a Java meter's records
+
+
+def applied_scale(flows: Flows) -> int:
+    """nfdump multiplies sampled counts and keeps no rate. That shows, since all are then multiples of it."""
+    is_candidate = len(flows) >= SCALED_ROWS and not flows.sampling.any() and (flows.size[:, FORWARD] != UNKNOWN).all()
+    scale = int(np.gcd.reduce(flows.packets, axis=None)) if is_candidate else 0
+    return scale if scale >= LEAST_SCALE and not (flows.size % scale).any() else 0
+
+
+class FlowInput:
+    """Iterate, and then ask what was left out."""
+
+    def __init__(self, paths: Sequence[Path], settings: ExporterSettings, dates: DateOrder | None) -> None:
+        self._tables, self._settings, self._dates = [path for path in paths if not is_capture(path)], settings, dates
+        captures = [path for path in paths if path not in self._tables]
+        # Together, since a template may be in an earlier file than its data.
+        self.captures = Packets(captures, inside_mirrors=False) if captures else None
+        self.is_live = bool(self.captures and self.captures.is_live)
+        self.name = name_of(paths[0]) if len(paths) == 1 else "The input"
+        self._healths: dict[int, Health] = {}
+        self._rows = self._broken = self._usable = self._unstated = self._disbelieved = 0
+
+    def _from_captures(self, captures: Packets) -> Iterator[Arrived]:
+        decoder = Decoder(captures.is_live)
+        self._healths[id(decoder.health)] = decoder.health
+        for datagrams in in_captures(captures.with_payloads(), decoder.health):
+            for flows in filter(len, decoder.decode(datagrams)):
+                self._unstated += int((self._settings.with_rates(flows).sampling == 0).sum())
+                yield Arrived(flows, flows.has_traffic & flows.has_destination, None)
+        decoder.finish()
+        captures.say_what_was_left_out()
+        if decoder.health.notes:
+            say(f"{self.name}: left out {'; '.join(decoder.health.notes)}.")
+
+    def _from_table(self, path: Path) -> Iterator[Arrived]:
+        clock, scale = Clock(self._dates, "Say which with --dates day-first or --dates month-first."), 0
+        for batch in read_batches(path):
+            if health := batch.table.health:
+                self._healths[id(health)] = health
+            if not len(batch):
+                continue
+            flows, usable = flows_in(batch, clock)
+            is_empty = ~flows.has_traffic & batch.table.is_whole if batch.dialect.meter == "export" else False
+            self._broken += int((~usable & ~is_empty).sum())
+            if scale := applied_scale(flows) or (scale if len(flows) < SCALED_ROWS else 0):
+                rate = np.full(len(flows), scale, np.float32)
+                flows = replace(flows, packets=flows.packets // scale, size=flows.size // scale, sampling=rate)
+            core = np.nan_to_num(matrix(batch.columns, CORE)) if batch.dialect.meter == "java" else None
+            yield Arrived(flows, usable, core)
+
+    def __iter__(self) -> Iterator[Arrived]:
+        sources = [
+            *([self._from_captures(self.captures)] if self.captures else []),
+            *map(self._from_table, self._tables),
+        ]
+        for flows, usable, core in (arrived for source in sources for arrived in source):
+            believed = self._settings.believes(flows)
+            self._disbelieved += int((usable & ~believed).sum())
+            self._rows, self._usable = self._rows + len(flows), self._usable + int((usable & believed).sum())
+            yield Arrived(self._settings.with_rates(flows), usable & believed, core)
+
+    def say_what_was_left_out(self) -> bool:
+        """And return whether that could hold a flood. With too little left, it is an error."""
+        if self._disbelieved:
+            say(f"{self.name}: {self._disbelieved:,} flows are from routers that exports.exporters does not name.")
+        if self._broken >= self._usable:
+            raise InputError(
+                f"{self.name}: only {self._usable:,} of {self._rows:,} rows are whole and have traffic, addresses and "
+                "a time. `floodwall inspect` names the faults."
+            )
+        if self._broken:
+            say(f"{self.name}: {self._broken:,} rows are broken or lack an address or a time, and were left out.")
+        if self._unstated:
+            say(f"{self.name}: {self._unstated:,} flows state no sampling rate, and count as unsampled.")
+        notes = [one.notes for one in (*self._healths.values(), *(self.captures.captures if self.captures else ()))]
+        return bool(self._broken or any(notes))

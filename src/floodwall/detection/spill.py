@@ -1,0 +1,53 @@
+"""Flows on disk, to be read back in any order."""
+
+import tempfile
+from typing import IO
+
+import numpy as np
+
+from floodwall.records.flows import FIELDS, Flows
+from floodwall.records.schema import CORE, Array
+from floodwall.support.files import naming_a_full_disk
+
+MAPPED_ROWS = 1_000_000
+
+
+class Spill:
+    """Each row has a flow, its `number` in the input and, `with_core`, its record."""
+
+    def __init__(self, file: IO[bytes], with_core: bool) -> None:
+        self.layout = np.dtype([*FIELDS, ("number", "i8"), ("core", "f4", (len(CORE) * with_core,))], align=True)
+        self.as_bytes = f"V{self.layout.itemsize}"  # far quicker to copy than field by field
+        self._file, self.rows = file, 0
+
+    def rows_of(self, flows: Flows, first_number: int, core: Array | None) -> Array:
+        rows = np.zeros(len(flows), self.layout)
+        for name, values in vars(flows).items():
+            rows[name] = values
+        rows["number"] = np.arange(first_number, first_number + len(flows))
+        if core is not None and rows["core"].size:
+            rows["core"] = core
+        return rows
+
+    def add(self, rows: Array) -> Array:
+        """Return their places."""
+        with naming_a_full_disk(f"to {tempfile.gettempdir()}, which TMPDIR can change"):
+            self._file.write(rows.view(np.uint8).data)
+            self._file.flush()
+        self.rows += len(rows)
+        return np.arange(self.rows - len(rows), self.rows)
+
+    def read(self, places: Array) -> Array:
+        found, parts = np.empty(len(places), self.as_bytes), places // MAPPED_ROWS
+        # A part of the file is mapped at a time, or all of it would end up counting as this process's memory.
+        for part in np.unique(parts):
+            mapped = np.asarray(np.memmap(self._file, self.as_bytes, "r"))
+            found[parts == part] = mapped.take(places[parts == part])
+        return found.view(self.layout)
+
+    def keep_only(self, places: Array) -> Array:
+        """Return their new places."""
+        rows = self.read(places)
+        self._file.truncate(self._file.seek(0))
+        self.rows = 0
+        return self.add(rows)

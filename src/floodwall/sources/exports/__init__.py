@@ -1,0 +1,1 @@
+"""NetFlow, IPFIX and sFlow, from captures, IPFIX files and a collector."""

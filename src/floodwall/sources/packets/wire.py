@@ -1,0 +1,21 @@
+"""Big-endian numbers, for Numba. The caller checks that they lie within the data, since Numba checks nothing."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+
+@njit(inline="always")
+def be16(data: Any, at: int) -> Any:
+    return np.int64(data[at]) << 8 | np.int64(data[at + 1])
+
+
+@njit(inline="always")
+def be32(data: Any, at: int) -> Any:
+    return be16(data, at) << 16 | be16(data, at + 2)
+
+
+@njit(inline="always")
+def be64(data: Any, at: int) -> Any:
+    return np.uint64(be32(data, at)) << np.uint64(32) | np.uint64(be32(data, at + 4))
