@@ -4,10 +4,10 @@ WITH_DATA = $(if $(DATA),--data "$(patsubst ~/%,$(HOME)/%,$(DATA))")
 
 .PHONY: run test accept papers studies bench scale soak
 
-run: .venv/installed
+run: .venv/current
 	@$(BIN)/floodwall run $(WITH_DATA)
 
-test: .venv/installed
+test: .venv/current
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -15,7 +15,7 @@ test: .venv/installed
 	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
 # The full-size runs behind docs/results.md. They need FLOODWALL_TEST_DATA.
-accept: .venv/installed
+accept: .venv/current
 	$(BIN)/pytest -m accept -s
 
 # DATA is the folder of public data that docs/results.md describes.
@@ -31,7 +31,12 @@ bench: .venv/peers
 scale soak: .venv/installed
 	$(BIN)/python -m benchmarks $@ $(WITH_DATA) $(ARGS)
 
-.venv/peers: .venv/installed
+# Numba's cache notices a change to a kernel's own file, but not to one that it calls.
+.venv/current: .venv/installed $(shell grep -rlE '@(compiled|njit)' src --include='*.py')
+	@find src -name '*.nb[ic]' -delete
+	@touch $@
+
+.venv/peers: .venv/current
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[bench]'
 	touch $@
 

@@ -4,7 +4,8 @@
 seed: 0
 
 data:
-  # A flow file, or a folder of them in which each subfolder is one named source. build/simulated is the demo.
+  # A flow file, export or capture, or a folder of them in which each subfolder is one named source.
+  # build/simulated is the demo.
   source: build/simulated
   # Labels that Floodwall does not know, each mapped to benign, other (set aside) or a name for its attack
   # family, as in {"0": benign, "1": ddos, Scan: other}.

@@ -101,18 +101,24 @@ def conversations_in(rows: Flows) -> Conversations:
     order, start, counts = np.lexsort((rows.end, rows.start, keys)), rows.start.copy(), _counts(rows)
     observers = mix(rows.exporter_hi) ^ rows.exporter_lo
     which = _join(order, keys, side, observers, rows.is_total.copy(), start, rows.end.copy(), counts)
+    # Numbered anew by their first rows, so that those of one window lie together in memory.
     edges = np.flatnonzero(np.diff(which[order], prepend=-1))
-    opening, with_first = order[edges], side == side[order[edges]][which]
+    by_time = np.argsort(order[edges])
+    opening, which = order[edges][by_time], np.argsort(by_time)[which]
+    with_first = side == side[opening][which]
+
+    def over_each(values: Array, combine: np.ufunc) -> Array:
+        return combine.reduceat(values.take(order, axis=0), edges).take(by_time, axis=0)
 
     def both_ways(values: Array, combine: np.ufunc) -> Array:
-        """Over each conversation, as its first row faces."""
-        return combine.reduceat(np.where(with_first[:, None], values, values[:, ::-1])[order], edges)
+        """As each conversation's first row faces."""
+        return over_each(np.where(with_first[:, None], values, values[:, ::-1]), combine)
 
     first, packets = rows.take(opening), both_ways(counts[:, :2], np.add)
     flags = both_ways(np.maximum(rows.flags, 0), np.bitwise_or)
     # Which end opened it is plain from a lone SYN or from who spoke first. Otherwise, a client has the higher port.
     lone_syn = flags & (SYN | ACK) == SYN
-    answered_at = np.minimum.reduceat(np.where(with_first, np.iinfo(np.int64).max, rows.start)[order], edges)
+    answered_at = over_each(np.where(with_first, np.iinfo(np.int64).max, rows.start), np.minimum)
     in_doubt = (answered_at == first.start) | ((first.sampling > 1) & (packets[:, BACKWARD] > 0))
     by_port = (first.src_port < first.dst_port) & ~lone_syn[:, FORWARD]
     turn = (packets[:, FORWARD] == 0) | (in_doubt & (lone_syn[:, BACKWARD] | by_port))
@@ -123,7 +129,7 @@ def conversations_in(rows: Flows) -> Conversations:
     flows = replace(
         first,
         **_turned(first, turn),
-        end=np.maximum.reduceat(rows.end[order], edges),
+        end=over_each(rows.end, np.maximum),
         packets=facing(packets),
         size=facing(both_ways(counts[:, 2:], np.add)),
         longest_payload=facing(both_ways(rows.longest_payload, np.maximum)),

@@ -53,6 +53,13 @@ def blank_rows(count: int, fields: list[Any] = FIELDS) -> Array:
 _BLANK = blank_rows(1)
 
 
+def _taken(values: Array, rows: Array) -> Array:
+    """`take` is several times quicker than an index, but first copies an array that is a field of another."""
+    if values.flags.c_contiguous:
+        return values.take(rows, axis=0)
+    return values[rows] if values.ndim == 1 else np.column_stack([column[rows] for column in values.T])
+
+
 @dataclass(frozen=True)
 class Flows:
     """Each field has one row a flow. Those with two columns hold FORWARD and BACKWARD."""
@@ -100,7 +107,7 @@ class Flows:
         return len(self.start)
 
     def take(self, rows: Array) -> "Flows":
-        return Flows(**{name: values[rows] for name, values in vars(self).items()})
+        return Flows(**{name: _taken(values, rows) for name, values in vars(self).items()})
 
     @property
     def has_traffic(self) -> Array:

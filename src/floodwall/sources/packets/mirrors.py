@@ -11,7 +11,7 @@ from numba import njit
 
 from floodwall.records.addresses import V4, is_private
 from floodwall.records.schema import FRAGMENT, UDP, Array
-from floodwall.sources.packets.frames import BRIDGED, MIRRORED_FRAGMENT, SHORT, decode_ip, find_ip
+from floodwall.sources.packets.frames import BRIDGED, IPV4, IPV6, MIRRORED_FRAGMENT, MPLS, SHORT, decode_ip, find_ip
 from floodwall.sources.packets.packet import PACKET
 from floodwall.sources.packets.wire import be16, be32
 from floodwall.support.compiling import compiled
@@ -101,7 +101,7 @@ def look_inside(data: Any, at: int, end: int, uncaptured: int, packets: Any, row
         start, kind = _in_gre(data, at, end)
     elif outer.protocol == UDP:
         start, kind = _in_udp(data, at + 8, end, outer.dst_port)
-    if start < 0 and outer.protocol != FRAGMENT:
+    if kind not in (BRIDGED, IPV4, IPV6, MPLS) and outer.protocol != FRAGMENT:
         return at
 
     is_v4 = outer.src_hi == 0 and outer.src_lo >> np.uint64(32) == V4 >> 32
