@@ -27,7 +27,7 @@ MISTAKES = {
     "score a.csv -o out.xlsx": "must end in .csv or .parquet",
     "score a.csv -o a.csv/out.csv": "a.csv: File exists",
     "score a.csv -o folder.csv": "folder.csv: Is a directory",
-    "meter a.csv -o out.csv": "not a pcap or pcapng capture",
+    "meter a.csv a.pcap -o out.csv": "Give one kind at a time",
     "detect absent.pcap": "absent.pcap: No such file",
     "detect a.pcap --hook": "./a.csv, which is missing or not executable",
     "inspect dvc.yaml": "Is it a CICFlowMeter file, or a flow log?",

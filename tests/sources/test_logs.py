@@ -194,6 +194,7 @@ def test_a_broken_row_costs_no_other_and_one_with_no_data_is_no_flow(tmp_path):
         "the row counts no traffic",
         "fwd_packets is out of range or not a number",
     ]
+    assert read(tmp_path, LOGS["nfdump"].replace(",TCP,", ",,"))[0].reason.to_list() == ["protocol is missing", None]
     batches = read(tmp_path, "{broken\n".join(LOGS["goflow2"].splitlines(True)) + '{"bytes": 1')
     assert [reason for batch in batches for reason in batch.reason] == [None, "the line is not JSON"] * 2
 
@@ -209,6 +210,7 @@ def test_labels_and_a_duration_that_has_wrapped(tmp_path):
     ("content", "message"),
     [
         (LOGS["nfdump"].replace("ibyt", "other"), "looks like a log of nfdump, but has no"),
+        (LOGS["nfdump"].replace(",1800,", ',"1,000",'), "thousands separators"),
         (b"\x0c\xa5\x01\0" + bytes(100), "nfdump -r FILE -o json"),
         ('{"ts": 1, "query": "example"}\n', "not a flow log"),
     ],

@@ -34,25 +34,15 @@ def _meter_packets(files: list[Path], output: Path, inside_mirrors: bool) -> Non
 
 
 def _meter_flows(files: list[Path], output: Path, dates: Dates) -> None:
-    from floodwall.sources.tables.reader import read_records
-    from floodwall.sources.tables.times import Clock
-    from floodwall.sources.tables.writing import as_written
+    from floodwall.sources.rewriting import write_records
     from floodwall.support.output import STDOUT, writing_frames
-    from floodwall.support.progress import say, track
+    from floodwall.support.progress import say
 
-    rows, meters = 0, set()
     with writing_frames(output, files) as writer:
-        for file in files:
-            clock = Clock(dates, "Say which with --dates day-first or --dates month-first.")
-            for batch in track(read_records(file), "Reading", "batch"):
-                meters.add(batch.dialect.meter)
-                if len(meters) > 1:
-                    raise InputError(
-                        f"{batch.name} has other columns than the files before it. Give one kind at a time."
-                    )
-                writer.write(as_written(batch, clock))
-                rows += len(batch)
-    say(f"{rows:,} rows gave {writer.rows:,} records.{'' if output == STDOUT else f' Wrote {output}.'}")
+        left_out = write_records(files, dates, writer)
+    for reason, rows in left_out.most_common():
+        say(f"Left out {rows:,} rows, since {reason}.")
+    say(f"Wrote {writer.rows:,} records{'' if output == STDOUT else f' to {output}'}.")
 
 
 def meter(paths: Inputs, output: Output = Path("-"), reading: CaptureAs = None, dates: Dates = None) -> None:

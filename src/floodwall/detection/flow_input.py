@@ -12,14 +12,14 @@ from floodwall.records.columns import matrix
 from floodwall.records.flows import FORWARD, UNKNOWN, Flows
 from floodwall.records.schema import CORE, Array
 from floodwall.sources.exports.decoder import Decoder
-from floodwall.sources.exports.files import in_captures
+from floodwall.sources.exports.files import flows_in_captures
 from floodwall.sources.exports.health import Health
 from floodwall.sources.magic import is_capture
 from floodwall.sources.packets.metering import Packets
 from floodwall.sources.streams import name_of
 from floodwall.sources.tables.converting import flows_in
 from floodwall.sources.tables.reader import read_batches
-from floodwall.sources.tables.times import Clock, DateOrder
+from floodwall.sources.tables.times import ASK_FOR_DATES, Clock, DateOrder
 from floodwall.support.errors import InputError
 from floodwall.support.progress import say
 
@@ -45,7 +45,6 @@ class FlowInput:
     def __init__(self, paths: Sequence[Path], settings: ExporterSettings, dates: DateOrder | None) -> None:
         self._tables, self._settings, self._dates = [path for path in paths if not is_capture(path)], settings, dates
         captures = [path for path in paths if path not in self._tables]
-        # Together, since a template may be in an earlier file than its data.
         self.captures = Packets(captures, inside_mirrors=False) if captures else None
         self.is_live = bool(self.captures and self.captures.is_live)
         self.name = name_of(paths[0]) if len(paths) == 1 else "The input"
@@ -55,17 +54,12 @@ class FlowInput:
     def _from_captures(self, captures: Packets) -> Iterator[Arrived]:
         decoder = Decoder(captures.is_live)
         self._healths[id(decoder.health)] = decoder.health
-        for datagrams in in_captures(captures.with_payloads(), decoder.health):
-            for flows in filter(len, decoder.decode(datagrams)):
-                self._unstated += int((self._settings.with_rates(flows).sampling == 0).sum())
-                yield Arrived(flows, flows.has_traffic & flows.has_destination, None)
-        decoder.finish()
-        captures.say_what_was_left_out()
-        if decoder.health.notes:
-            say(f"{self.name}: left out {'; '.join(decoder.health.notes)}.")
+        for flows in flows_in_captures(captures, decoder, self.name):
+            self._unstated += int((self._settings.with_rates(flows).sampling == 0).sum())
+            yield Arrived(flows, flows.has_traffic & flows.has_destination, None)
 
     def _from_table(self, path: Path) -> Iterator[Arrived]:
-        clock, scale = Clock(self._dates, "Say which with --dates day-first or --dates month-first."), 0
+        clock, scale = Clock(self._dates, ASK_FOR_DATES), 0
         for batch in read_batches(path):
             if health := batch.table.health:
                 self._healths[id(health)] = health

@@ -14,8 +14,10 @@ from floodwall.sources.exports.decoder import Decoder
 from floodwall.sources.exports.health import Health
 from floodwall.sources.magic import IPFIX_FILE
 from floodwall.sources.packets.captures import READ_BYTES, Capture, Chunk
+from floodwall.sources.packets.metering import Packets
 from floodwall.sources.streams import head
 from floodwall.support.errors import InputError
+from floodwall.support.progress import say
 
 UDP_HEADER_BYTES, IPFIX_HEADER_BYTES = 8, 16
 ENOUGH_TO_TELL = 20  # packets
@@ -49,7 +51,7 @@ def are_exports(chunks: Iterable[Chunk]) -> bool:
     return exports > 0 and 2 * exports > datagrams and 10 * exports >= packets
 
 
-def in_captures(chunks: Iterable[Chunk], health: Health) -> Iterator[Datagrams]:
+def _in_captures(chunks: Iterable[Chunk], health: Health) -> Iterator[Datagrams]:
     for chunk in chunks:
         if others := int((~np.isin(chunk.packets["protocol"], (UDP, *_BESIDE_EXPORTS))).sum()):
             health.lost["packets that are no exports"] += others
@@ -62,7 +64,7 @@ def _in_one_capture(stream: IO[bytes], name: str, health: Health) -> Iterator[Da
     if not are_exports(first):
         raise InputError(f"{name} is a packet capture. Turn it into records with `floodwall meter`.")
     del first  # or all that follows would be kept for it
-    yield from in_captures(chunks, health)
+    yield from _in_captures(chunks, health)
     if capture.damaged:
         raise EOFError(f"after {capture.packets:,} packets")
     health.lost["datagram at the cut-off end"] += capture.cut_off
@@ -95,3 +97,13 @@ def exports_in(stream: IO[bytes], name: str) -> Iterator[tuple[Flows, Health]]:
         yield from ((flows, health) for flows in decoder.decode(datagrams))
     decoder.finish()
     yield Flows.from_rows(blank_rows(0)), health
+
+
+def flows_in_captures(captures: Packets, decoder: Decoder, name: str) -> Iterator[Flows]:
+    """All through one decoder, since a template may be in an earlier file than its data."""
+    for datagrams in _in_captures(captures.with_payloads(), decoder.health):
+        yield from filter(len, decoder.decode(datagrams))
+    decoder.finish()
+    captures.say_what_was_left_out()
+    if decoder.health.notes:
+        say(f"{name}: left out {'; '.join(decoder.health.notes)}.")

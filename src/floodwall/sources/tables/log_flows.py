@@ -11,6 +11,7 @@ from floodwall.records.schema import ICMP, ICMP6, SIDES, TCP, Array
 from floodwall.sources.tables.logs import NEEDED, OPTIONAL, Log, log_of
 from floodwall.sources.tables.table import Table, with_faults
 from floodwall.sources.tables.times import Clock
+from floodwall.support.errors import InputError
 
 _EMPTY = ["", "-", "(empty)", "None", "null"]
 _PROTOCOLS = {
@@ -56,6 +57,20 @@ class _Cells:
     def both_ways(self, name: str, empty: int, most: float, dtype: str) -> Array:
         return np.column_stack([self.numbers(f"{side}_{name}", empty, most, dtype, min(empty, 0)) for side in SIDES])
 
+    def counters(self, name: str) -> Array:
+        for side in SIDES:
+            written = self._frame[f"{side}_{name}"]
+            if len(grouped := written.filter(written.str.contains(r"^\d{1,3}([.,]\d{3})+$"))):
+                raise InputError(
+                    f'{self._table.name} has "{grouped[0]}" for {name}. Save it without thousands separators.'
+                )
+        return self.both_ways(name, 0, MAX_COUNT, "i8")
+
+    def require_whole_rows(self) -> None:
+        """A row with no counter at all only reports that there was no data."""
+        counts = self._frame.select(pl.col("fwd_packets").is_not_null() | pl.col("fwd_bytes").is_not_null()).to_series()
+        self.faults += [(f"{name} is missing", (counts & self._frame[name].is_null()).to_numpy()) for name in NEEDED]
+
     def addresses(self, name: str) -> tuple[Array, Array]:
         hi, lo = parse_addresses(self._frame[name])
         self.faults.append(
@@ -69,7 +84,7 @@ class _Cells:
         self.faults.append(
             ("its time cannot be read", (start.is_null() & self._frame["start"].is_not_null()).to_numpy())
         )
-        stated = self.numbers("duration", UNKNOWN, 1e9, "f8")
+        stated = self.numbers("seconds", UNKNOWN, 1e9, "f8")
         duration = np.where(stated >= 0, np.round(stated * 1e6), (end - start).fill_null(0).to_numpy().clip(0))
         first = start.fill_null(UNKNOWN).to_numpy()
         return first, first + duration.astype(np.int64)
@@ -91,8 +106,9 @@ def with_flows(table: Table) -> Table:
         return table
     frame = _texts(table, log)
     by_name = pl.col("protocol").str.to_lowercase().replace_strict(_PROTOCOLS, default=_OTHER_PROTOCOL)
-    frame = frame.with_columns(protocol=pl.coalesce(pl.col("protocol").cast(pl.Float64, strict=False), by_name))
-    cells = _Cells(table, frame)
+    is_a_name = pl.col("protocol").str.contains(r"^[a-zA-Z][a-zA-Z0-9_/+ -]*$")
+    frame = frame.with_columns(protocol=pl.when(is_a_name).then(by_name.cast(pl.String)).otherwise("protocol"))
+    cells = _Cells(table, frame.rename({"duration": "seconds"}))
     (src_hi, src_lo), (dst_hi, dst_lo) = cells.addresses("src_ip"), cells.addresses("dst_ip")
     (start, end), (exporter_hi, exporter_lo) = cells.times(), _exporters(frame["exporter"])
     protocol, flags = cells.numbers("protocol", 0, 255, "u1"), cells.both_ways("flags", UNKNOWN, 0x0FFF, "i2")
@@ -107,8 +123,8 @@ def with_flows(table: Table) -> Table:
         protocol=protocol,
         start=start,
         end=end,
-        packets=cells.both_ways("packets", 0, MAX_COUNT, "i8"),
-        size=cells.both_ways("bytes", 0, MAX_COUNT, "i8"),
+        packets=cells.counters("packets"),
+        size=cells.counters("bytes"),
         flags=np.where((protocol == TCP)[:, None] & (flags > 0), flags & 0xFF, UNKNOWN).astype(
             np.int16
         ),  # 0: not filled
@@ -117,6 +133,7 @@ def with_flows(table: Table) -> Table:
         exporter_hi=exporter_hi,
         exporter_lo=exporter_lo,
     )
+    cells.require_whole_rows()
     columns = {"reason": with_faults(frame["reason"], cells.faults)}
     if frame["label"].count():
         columns["label"] = frame["label"]

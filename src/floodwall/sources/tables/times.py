@@ -11,6 +11,8 @@ from floodwall.support.progress import say
 
 DateOrder = Literal["day-first", "month-first"]
 
+ASK_FOR_DATES = "Say which with --dates day-first or --dates month-first."
+
 _CLOCKS = ("%H:%M:%S%.f%#z", "%H:%M:%S%.f", "%I:%M:%S%.f %p", "%H:%M", "%I:%M %p")
 _NUMERIC_DATE = r"^(\d{1,2})-(\d{1,2})-\d{2,4} "
 _METERS_OWN = r"^\d\d/\d\d/\d{4} \d\d:\d\d:\d\d( [AP]M)?$|^\d+\.\d+\.\d+ "  # CICFlowMeter's, and dotted: day first
