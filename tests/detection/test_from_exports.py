@@ -1,18 +1,27 @@
 """Incidents from what routers export."""
 
+import io
 import json
 import subprocess
+import tempfile
 
 import numpy as np
 import pytest
-from exports import FLOW_FIELDS, NOW, as_ipfix, as_sflow, captured, data_set, message, template
+from exports import FLOW_FIELDS, NOW, as_ipfix, as_sflow, capture, captured, data_set, message, template, udp
 from helpers import BIN, copy_workspace, floodwall, set_params
 from packets import traffic
 
 from floodwall.detection import recorded
 from floodwall.detection.detecting import Detection
+from floodwall.detection.exporters import AppliedScales
 from floodwall.detection.flow_input import FlowInput
+from floodwall.detection.spill import Spill
+from floodwall.detection.watch import Watch
+from floodwall.records.flows import Flows
 from floodwall.simulation.scenarios import scenario
+from floodwall.sources.exports.decoder import Decoder
+from floodwall.sources.exports.files import datagrams_of
+from floodwall.sources.packets.captures import Capture
 from floodwall.workspace.folder import Workspace
 
 pytestmark = pytest.mark.xdist_group("incidents")
@@ -136,3 +145,90 @@ def test_the_three_tunnels(detect, data):
     for name, floods in (("vxlan-ordinary", 0), ("erspan-syn-flood", 1), ("mpls-syn-flood", 1)):
         found = [(event.victim, event.vector) for event in detect((data / f"faults/{name}.pcap.gz").read_bytes())]
         assert found == [(VICTIM, "SYN flood")] * 2 * floods
+
+
+def ordinary(second, count=30):
+    """Short, answered flows that are reported at once."""
+    times = {152: (NOW + second) * 1000 - 201, 153: (NOW + second) * 1000 - 1}
+    flows = [
+        {8: f"198.18.0.{at}", 12: "203.0.113.99", 7: 1024 + second, 11: 443, 4: 6, 6: 27, 2: 9, 1: 4000} | times
+        for at in range(count)
+    ]
+    return message(10, template(10, 256, FLOW_FIELDS), data_set(256, FLOW_FIELDS, *flows))
+
+
+def live_events(bundle, arrivals):
+    """Each with the second at which it was raised. `arrivals` are a router's datagrams, by second."""
+    watch, decoder, raised = Watch(bundle, 15), Decoder(), []
+    with tempfile.TemporaryFile() as scratch:
+        live = recorded.Recorded(Spill(scratch, False), live=True, verdicts=False)
+        for second, datagrams in enumerate(arrivals):
+            chunks = Capture(io.BufferedReader(io.BytesIO(captured(*datagrams))), "").with_payloads()
+            batches = [flows for chunk in chunks for flows in decoder.decode(datagrams_of(chunk))]
+            steps = [step for flows in batches for step in live.add(flows, flows.has_traffic, None, 1)]
+            raised += [
+                (event.event, second) for step in [*steps, *live.after_silence(0.5)] for event in watch.events(step)
+            ]
+    return raised
+
+
+@pytest.mark.parametrize(
+    ("reports", "began", "ended"),
+    [
+        ({25: long_flows(0, 10, MINUTE)}, 25, 55),  # after an inactive time-out, for which the clock then waits too
+        ({60: long_flows(0, 60, MINUTE), 120: long_flows(60, 60, MINUTE)}, 60, 195),  # at each active one
+        ({5: long_flows(-1795, 1800, 400), 20: long_flows(18, 2, MINUTE)}, 20, 40),  # after some very long flows
+    ],
+)
+def test_live_a_flood_is_raised_when_it_is_reported_and_held_between_reports(bundle, reports, began, ended):
+    arrivals = [[ordinary(second), *filter(None, [reports.get(second)])] for second in range(ended + 10)]
+    assert live_events(bundle, arrivals) == [
+        ("start", pytest.approx(began + 2, abs=2)),
+        ("end", pytest.approx(ended, abs=8)),
+    ]
+
+
+def test_a_stray_packet_or_a_routers_small_count_hides_no_flood(detect):
+    flood = [(long_flows(0, 5, 40), "192.0.2.2", 1), (long_flows(0, 5, MINUTE), "192.0.2.1", 1), *[message(10)] * 8]
+    stray = capture([(0, frame := udp("192.0.2.1", "192.0.2.53", bytes(30), (999, 53)), len(frame))])
+    assert [event.victim for event in detect(stray + captured(*flood))] == [VICTIM] * 2
+
+
+@pytest.mark.parametrize(("port", "floods"), [(lambda at: 2000 + at, True), (lambda at: 7777, False)])
+def test_under_sampling_only_answers_from_the_same_port_excuse_datagrams(detect, port, floods):
+    def flow(at, ends):
+        return ends | {4: 17, 2: 1, 1: 1400, 34: 1000, 152: NOW * 1000 + at * 2, 153: NOW * 1000 + at * 2}
+
+    received = [flow(at, {8: 0xC6120000 + at, 12: VICTIM, 7: 40_000, 11: port(at)}) for at in range(600)]
+    sent = [flow(at, {8: VICTIM, 12: 0x0B000000 + (at << 10), 7: 7777, 11: 40_000}) for at in range(600)]
+    found = detect(message(10, template(10, 256, FLOW_FIELDS), data_set(256, FLOW_FIELDS, *received, *sent)))
+    assert any(event.victim == VICTIM for event in found) == floods
+
+
+@pytest.mark.parametrize("how", ["as totals", "behind NAT"])
+def test_what_meter_writes_gives_the_same_incident(detect, tmp_path, how):
+    (tmp_path / "a.pcap").write_bytes(captured(*REPORTS[how]))
+    floodwall(tmp_path, "meter", "a.pcap", "-o", "a.csv")
+    assert list(detect((tmp_path / "a.csv").read_bytes())) == list(detect(captured(*REPORTS[how]))) != []
+
+
+def test_aws_stamps_whole_minutes_and_its_skipped_flows_are_no_all_clear(home, tmp_path):
+    probes = [
+        f"2 1 eni-1 198.18.{at // 250}.{at % 250} {VICTIM} 999 23 6 1 40 {NOW} {NOW + 60} REJECT OK\n"
+        for at in range(600)
+    ]
+    (tmp_path / "a.log").write_text("".join(probes) + f"2 1 eni-1 - - - - - - - {NOW} {NOW + 60} - SKIPDATA\n")
+    assert "No incidents, in the part that could be read" in floodwall(home, "detect", tmp_path / "a.log").stderr
+
+
+def test_nfdumps_scaling_is_undone_for_the_router_that_samples():
+    counts = np.array([[1000, 0]] * 150 + [[3000, 0]] * 10 + [[3, 0]] * 200)
+    routers = (counts[:, 0] > 3).astype(np.uint64)
+    flows = AppliedScales().undone(
+        Flows.having(protocol=np.zeros(360), packets=counts, size=counts * 50, exporter_lo=routers)
+    )
+    assert set(zip(flows.packets[:, 0], flows.size[:, 0], flows.sampling, strict=True)) == {
+        (1, 50, 1000),
+        (3, 150, 1000),
+        (3, 150, 0),
+    }

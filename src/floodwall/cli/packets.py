@@ -69,7 +69,7 @@ def detect(
 ) -> None:
     """Report which address is under which attack, from captures, exports, logs or records.
 
-    Example: tcpdump -U -s 128 -w - | floodwall detect - --json
+    Example: tcpdump -U -s 256 -w - | floodwall detect - --json
     """
     from floodwall.detection.detecting import Detection
     from floodwall.detection.events import Event

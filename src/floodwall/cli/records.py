@@ -45,7 +45,7 @@ def inspect(paths: Inputs, as_json: AsJson = False) -> None:
         for batch in track(read_batches(file, context=("protocol", "label")), "Reading", "batch"):
             tally.add(batch)
             if batch.table.flows is not None:
-                fitness.add(batch.table.flows, batch.table.health, settings)
+                fitness.add(batch, batch.table.flows, settings)
         require_rows(len(tally.dialects), file)
         total += tally
         if not as_json:

@@ -50,8 +50,10 @@ def _join(order: Any, keys: Any, side: Any, observer: Any, is_total: Any, start:
         which[row], latest, mine = number, max(latest, end[row]), side[row]
         before = previous[mine]
         if before >= 0 and observer[row] != observer[before] and start[row] <= end[before] + GAP:
-            counts[row] = 0  # another router on the same path
-            continue
+            if counts[row].sum() <= counts[before].sum():  # two routers on one path: whichever saw more counts
+                counts[row] = 0
+                continue
+            counts[before], before = 0, -1
         goes_on = before >= 0 and start[row] == began[mine] and (is_total[row] or start[row] < end[before] < end[row])
         began[mine], previous[mine] = start[row], row
         if goes_on:

@@ -17,14 +17,18 @@ from floodwall.detection.windows import TICK, Step, Windows
 from floodwall.records.schema import Array
 from floodwall.runtime.bundle import Bundle
 from floodwall.sources.inputs import Reading, are_packets
+from floodwall.sources.magic import share_of_exports
 from floodwall.sources.packets.meter import Meter
 from floodwall.sources.packets.metering import Packets
 from floodwall.sources.packets.piped import with_silences
+from floodwall.sources.streams import name_of
 from floodwall.sources.tables.times import DateOrder
 from floodwall.support.errors import InputError
 from floodwall.support.parallel import read_ahead
 from floodwall.support.progress import say, track
 from floodwall.workspace.folder import Workspace
+
+MANY_EXPORTS = 0.1
 
 
 class Detection:
@@ -46,6 +50,10 @@ class Detection:
         else:
             self._input = FlowInput(paths, ExporterSettings.of(workspace), dates)
         self.left_out = False
+        for path in paths if isinstance(self._input, Packets) and not reading else ():
+            if share_of_exports(path) >= MANY_EXPORTS:
+                say(f"{name_of(path)} has many export datagrams among its packets. `--as exports` reads their flows.")
+                self.left_out = True
 
     def _from_flows(self, source: FlowInput, verdicts: bool) -> Iterator[Event | Verdicts]:
         usable: list[Array] = []
@@ -82,7 +90,7 @@ class Detection:
             steps = read_ahead(Windows(meter).run(track(packets, "Watching", "chunk")))
         yield from self._watch.run(steps, verdicts)
         packets.say_what_was_left_out(meter)
-        self.left_out = any(capture.notes for capture in packets.captures)
+        self.left_out |= any(capture.notes for capture in packets.captures)
 
     def findings(self, verdicts: bool) -> Iterator[Event | Verdicts]:
         """For all that can be read, even if the rest is damaged."""

@@ -13,7 +13,7 @@ from floodwall.records.addresses import Target, prefix_lo
 from floodwall.records.flows import Handshake
 from floodwall.records.hashing import mix
 from floodwall.records.schema import UDP, Array, Columns
-from floodwall.records.vectors import DNS, Kind, Vector, vector_codes
+from floodwall.records.vectors import DNS, QUIC, Kind, Vector, vector_codes
 
 MIN_FLOWS, MIN_PACKETS = 10, 500  # in a window; either makes a row
 FLOOD_FLOWS, FLOOD_PACKETS = 140, 20_000  # a second; below both, only known bad sources make a flood
@@ -84,10 +84,15 @@ def _is_explained_by_sampling(group: _Group, window: Window) -> bool:
         return group.target_connections > len(group.members)
     if kind in (Kind.SYN_ACK, Kind.STRAY_TCP):
         return bool(2 * window.packets[sent & (flows.handshake == Handshake.HALF_OPEN)].sum() > received)
-    if kind == Kind.REPLY:
-        return bool(2 * window.packets[sent & (flows.dst_port == group.vector.port)].sum() > received)
-    is_udp = kind in (Kind.REQUEST, Kind.STREAM, Kind.UDP)
-    return is_udp and bool(10 * window.packets[sent & (flows.protocol == UDP)].sum() > received)
+    sent &= flows.protocol == UDP
+    if kind in (Kind.REPLY, Kind.STREAM):  # a download is acknowledged far more thinly than questions are answered
+        port, received_for_each = (group.vector.port, 2) if kind == Kind.REPLY else (QUIC, 20)
+        return bool(received_for_each * window.packets[sent & (flows.dst_port == port)].sum() > received)
+    if kind in (Kind.REQUEST, Kind.UDP):
+        returned = np.bincount(flows.src_port[sent], window.packets[sent], 1 << 16)
+        arrived = np.bincount(flows.dst_port[group.members], window.packets[group.members], 1 << 16)
+        return bool(2 * np.minimum(arrived, 2 * returned).sum() > received)
+    return False
 
 
 def _counts(values: Array) -> Array:
@@ -146,7 +151,7 @@ class Observer:
 
     def _faded(self, key: tuple[Target, Vector], now: int) -> float:
         total, then = self._usual.get(key, (0.0, now))
-        return total * math.exp((then - now) / MEMORY)
+        return total * math.exp(min(then - now, 0) / MEMORY)
 
     def learn(self, row: Row, window: Window, attacked: bool) -> None:
         """Under attack the baseline stands still, so that a long flood never becomes normal."""
@@ -226,7 +231,7 @@ class Observer:
 
     def rows(self, window: Window) -> list[Row]:
         """Prefixes come before hosts."""
-        self._since = window.start if self._since is None else self._since
+        self._since = window.start if self._since is None else min(self._since, window.start)
         age, all_packets = window.start - self._since, window.packets.sum()
         groups = [group for group in self._groups(window) if not (window.cut_short and group.may_be_handshakes)]
         if window.is_sampled:

@@ -1,15 +1,18 @@
-"""The operator's word on exporters: which to believe, and how they sample."""
+"""Which exporters to believe, and how they sample."""
 
 import ipaddress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from floodwall.records.flows import NAMED_EXPORTER, Flows
+from floodwall.records.flows import FORWARD, NAMED_EXPORTER, UNKNOWN, Flows
 from floodwall.records.networks import Networks
 from floodwall.records.schema import Array
 from floodwall.sources.address_lists import read_networks
+from floodwall.sources.exports.health import Health
 from floodwall.workspace.folder import Workspace
+
+SCALED_ROWS, LEAST_SCALE, MULTIPLES = 100, 32, 0.95
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class ExporterSettings:
     def with_rates(self, flows: Flows) -> Flows:
         for network, rate in self.rates:
             is_its = network.contain(flows.exporter_hi, flows.exporter_lo)
+            if not network.networks[0].prefixlen:  # everyone, and so also a source that names no exporter
+                is_its |= (flows.exporter_hi | flows.exporter_lo == 0) & (flows.size[:, FORWARD] != UNKNOWN)
             flows = replace(flows, sampling=np.where(is_its, np.float32(rate), flows.sampling))
         return flows
 
@@ -36,3 +41,34 @@ class ExporterSettings:
         hi, lo = flows.exporter_hi, flows.exporter_lo
         is_anonymous = (hi == NAMED_EXPORTER) | (hi | lo == 0)
         return self.allowed.contain(hi, lo) | is_anonymous if self.allowed else np.ones(len(flows), bool)
+
+
+def unstated_rates(flows: Flows, dialect: str, health: Health | None) -> int:
+    """How many flows lack a sampling rate, of a source that should have passed it on."""
+    return int((flows.sampling == 0).sum()) if health or dialect == "goflow2" else 0
+
+
+@dataclass
+class AppliedScales:
+    """nfdump multiplies sampled counts and keeps no rate. That shows, since a router's are then all multiples of it."""
+
+    found: dict[int, int] = field(default_factory=dict)  # by exporter
+
+    def undone(self, flows: Flows) -> Flows:
+        """As they were before scaling, with their rate."""
+        keys, packets, scale = (
+            flows.exporter_hi ^ flows.exporter_lo,
+            flows.packets[:, FORWARD],
+            np.ones(len(flows), int),
+        )
+        for key, rows in zip(*np.unique(keys, return_counts=True), strict=True):
+            if rows >= SCALED_ROWS:
+                least = int(np.quantile(counts := packets[keys == key], 1 - MULTIPLES, method="higher"))
+                if least >= LEAST_SCALE and (counts % least == 0).mean() >= MULTIPLES:
+                    self.found[int(key)] = least
+        for key, rate in self.found.items():
+            scale[(keys == key) & (packets % rate == 0)] = rate
+        sampling = np.where(scale > 1, scale, flows.sampling).astype(np.float32)
+        return replace(
+            flows, packets=flows.packets // scale[:, None], size=flows.size // scale[:, None], sampling=sampling
+        )

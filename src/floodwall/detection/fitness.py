@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from floodwall.detection.exporters import ExporterSettings
+from floodwall.detection.exporters import AppliedScales, ExporterSettings, unstated_rates
 from floodwall.records.addresses import address_text
 from floodwall.records.flows import BACKWARD, FORWARD, NAMED_EXPORTER, UNKNOWN, Flows
 from floodwall.records.schema import TCP
-from floodwall.sources.exports.health import Health
+from floodwall.sources.exports.health import CUT_OFF, Health
+from floodwall.sources.tables.reader import Batch
 
 LONG_SECONDS = 65  # a minute's time-out, and a little for the router's own rounds
 LONG_SHARE = 0.001
@@ -30,6 +31,8 @@ _ADVICE = {
     "packets": "Bytes are counted and packets are not, so packet rates are lower bounds. Export both.",
     "one way": "Hardly any conversation is seen in both directions, which makes false alarms likelier. Export from the "
     "inside interfaces too.",
+    "broken": "Some rows are broken or were skipped, and a flood could be in them.",
+    "cut": "Some datagrams are cut off or malformed. Capture exports whole, with no snap length.",
     "gaps": "Sequence numbers skip {gaps:,} records or datagrams. Check for loss on the way here.",
 }
 
@@ -47,18 +50,21 @@ class Fitness:
     counts: Counter[str] = field(default_factory=Counter)  # of records, by what they have
     healths: dict[int, Health] = field(default_factory=dict)
 
-    def add(self, flows: Flows, health: Health | None, settings: ExporterSettings) -> None:
+    def add(self, batch: Batch, flows: Flows, settings: ExporterSettings) -> None:
         from floodwall.detection.conversations import conversations_in  # Numba takes a second to load
-        from floodwall.detection.flow_input import applied_scale
 
-        if health:
+        if health := batch.table.health:
             self.healths[id(health)] = health
         self.records += len(flows)
         self.packets += int(flows.packets.sum())
         self.bytes += int(flows.size.sum())
         rates, counts = np.unique(settings.with_rates(flows).sampling, return_counts=True)
         self.by_rate.update(dict(zip(rates.round(2).tolist(), counts.tolist(), strict=True)))
-        self.counts["scaled"] = max(self.counts["scaled"], applied_scale(flows))
+        self.counts["unstated"] += unstated_rates(settings.with_rates(flows), batch.dialect.name, health)
+        self.counts["broken"] += int((~batch.table.is_whole).sum())
+        if batch.dialect.name == "nfdump":
+            (scales := AppliedScales()).undone(flows)
+            self.counts["scaled"] = max([self.counts["scaled"], *scales.found.values()])
         named = flows.take(
             np.flatnonzero((flows.exporter_hi != NAMED_EXPORTER) & (flows.exporter_hi | flows.exporter_lo != 0))
         )
@@ -112,16 +118,18 @@ class Fitness:
             "empty": not counts["usable"],
             "untimed": counts["untimed"],
             "templates": self.missing_templates,
-            "no rate": self.by_rate[0] and self.exporters,
+            "no rate": counts["unstated"],
             "scaled": counts["scaled"],
             "coarse": max(self.sampling_rates, default=1) > COARSE_RATE,
             "slow": is_slow,
             "flags": counts["flagged"] < counts["tcp"] / 2,
             "packets": counts["uncounted"],
             "one way": self.answered_share < 0.05 and counts["conversations"] >= 100 and not is_sampled,
+            "broken": counts["broken"],
+            "cut": self.lost.get(CUT_OFF),
             "gaps": gaps,
         }
-        figures = {"unstated": self.by_rate[0], "scale": counts["scaled"], "gaps": gaps}
+        figures = {"unstated": counts["unstated"], "scale": counts["scaled"], "gaps": gaps}
         return [_ADVICE[flaw].format(**figures) for flaw, applies in found.items() if applies]
 
     def as_json(self) -> dict[str, object]:

@@ -1,15 +1,14 @@
 """Record files, logs and exports, as the flows that detection reads."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from floodwall.detection.exporters import ExporterSettings
+from floodwall.detection.exporters import AppliedScales, ExporterSettings, unstated_rates
 from floodwall.records.columns import matrix
-from floodwall.records.flows import FORWARD, UNKNOWN, Flows
+from floodwall.records.flows import Flows
 from floodwall.records.schema import CORE, Array
 from floodwall.sources.exports.decoder import Decoder
 from floodwall.sources.exports.files import flows_in_captures
@@ -23,20 +22,12 @@ from floodwall.sources.tables.times import ASK_FOR_DATES, Clock, DateOrder
 from floodwall.support.errors import InputError
 from floodwall.support.progress import say
 
-SCALED_ROWS, LEAST_SCALE = 100, 10
-
 
 class Arrived(NamedTuple):
     flows: Flows
     usable: Array
     core: Array | None  # [flows, columns], if they are a Java meter's records
-
-
-def applied_scale(flows: Flows) -> int:
-    """nfdump multiplies sampled counts and keeps no rate. That shows, since all are then multiples of it."""
-    is_candidate = len(flows) >= SCALED_ROWS and not flows.sampling.any() and (flows.size[:, FORWARD] != UNKNOWN).all()
-    scale = int(np.gcd.reduce(flows.packets, axis=None)) if is_candidate else 0
-    return scale if scale >= LEAST_SCALE and not (flows.size % scale).any() else 0
+    least_grain: int = 1  # microseconds, within which their times say nothing
 
 
 class FlowInput:
@@ -59,7 +50,7 @@ class FlowInput:
             yield Arrived(flows, flows.has_traffic & flows.has_destination, None)
 
     def _from_table(self, path: Path) -> Iterator[Arrived]:
-        clock, scale = Clock(self._dates, ASK_FOR_DATES), 0
+        clock, scales = Clock(self._dates, ASK_FOR_DATES), AppliedScales()
         for batch in read_batches(path):
             if health := batch.table.health:
                 self._healths[id(health)] = health
@@ -68,22 +59,25 @@ class FlowInput:
             flows, usable = flows_in(batch, clock)
             is_empty = ~flows.has_traffic & batch.table.is_whole if batch.dialect.meter == "export" else False
             self._broken += int((~usable & ~is_empty).sum())
-            if scale := applied_scale(flows) or (scale if len(flows) < SCALED_ROWS else 0):
-                rate = np.full(len(flows), scale, np.float32)
-                flows = replace(flows, packets=flows.packets // scale, size=flows.size // scale, sampling=rate)
+            if batch.dialect.name == "nfdump":
+                flows = scales.undone(flows)
+            self._unstated += unstated_rates(self._settings.with_rates(flows), batch.dialect.name, health)
             core = np.nan_to_num(matrix(batch.columns, CORE)) if batch.dialect.meter == "java" else None
-            yield Arrived(flows, usable, core)
+            # AWS stamps a flow with the minute in which it was counted.
+            yield Arrived(flows, usable, core, 60 * 10**6 if batch.dialect.name == "aws-vpc" else 1)
+        if scales.found:
+            say(f"{name_of(path)} looks sampled at 1 in {max(scales.found.values()):,} and scaled, and is read so.")
 
     def __iter__(self) -> Iterator[Arrived]:
         sources = [
             *([self._from_captures(self.captures)] if self.captures else []),
             *map(self._from_table, self._tables),
         ]
-        for flows, usable, core in (arrived for source in sources for arrived in source):
+        for flows, usable, core, grain in (arrived for source in sources for arrived in source):
             believed = self._settings.believes(flows)
             self._disbelieved += int((usable & ~believed).sum())
             self._rows, self._usable = self._rows + len(flows), self._usable + int((usable & believed).sum())
-            yield Arrived(self._settings.with_rates(flows), usable & believed, core)
+            yield Arrived(self._settings.with_rates(flows), usable & believed, core, grain)
 
     def say_what_was_left_out(self) -> bool:
         """And return whether that could hold a flood. With too little left, it is an error."""

@@ -1,9 +1,11 @@
 """Windows from finished flows, which come late and out of order.
 
 They wait on disk until the input's clock has passed them by as much as its flows have been late so far. So an ordered
-input is judged as it is read, and a shuffled one at its end. Any that are later still are judged last, by themselves.
+input is judged as it is read, and a shuffled one at its end. Any that are later still are judged by themselves: live
+within a second, and in a file at its end.
 """
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -19,7 +21,7 @@ from floodwall.records.vectors import vector_codes
 
 CHUNK_ROWS = 200_000
 PATIENCE_ROWS, PATIENCE = 500_000, 300 * 10**6  # a file waits for this many, and this many microseconds more
-MAX_LIVE_LATENESS = 600 * 10**6
+MAX_LIVE_LATENESS, SHORT_FLOW, STRAGGLERS_LIFE = 120 * 10**6, 3 * 10**6, 60 * 10**6
 MAX_LIFE = 7200 * 10**6  # of a longer flow, only this last part is judged
 OUTLIERS = 0.01  # the share of a batch that may have any time without moving the clock
 GRAINS = (60 * 10**6, 10**6, 1)  # some sources give times only to the minute, or the second
@@ -34,10 +36,12 @@ class Recorded:
         self._judged: int | None = None  # all windows before this time have been
         self._clock = self._lateness = self.rows = 0
         self._earliest = 2**62
+        self._now: int | None = None  # of a live input, whose clock goes on while it is silent
+        self._stragglers_due = 0.0
         self.grain = GRAINS[0]  # of the input's times
         self._codes: list[tuple[Array, Array]] = []
 
-    def add(self, flows: Flows, usable: Array, core: Array | None) -> Iterator[Step]:
+    def add(self, flows: Flows, usable: Array, core: Array | None, least_grain: int) -> Iterator[Step]:
         places = self._spill.add(self._spill.rows_of(flows, self.rows, core))
         self.rows += len(flows)
         if not usable.any():
@@ -46,26 +50,48 @@ class Recorded:
         waiting["place"], waiting["end"] = places[usable], flows.end[usable]
         waiting["start"] = np.maximum(flows.start[usable], waiting["end"] - MAX_LIFE)
         self._waiting.append(waiting)
-        self.grain = next(grain for grain in GRAINS if grain <= self.grain and not (flows.start[usable] % grain).any())
+        fitting = (grain for grain in GRAINS if grain <= least_grain or not (flows.start[usable] % grain).any())
+        self.grain = min(self.grain, next(fitting))
         self._clock = max(self._clock, int(np.quantile(waiting["end"], 1 - OUTLIERS, method="lower")))
-        earliest = int(np.quantile(waiting["start"], OUTLIERS, method="higher"))
-        self._earliest = min(self._earliest, earliest)
-        if self._live:  # a batch's own length is no lateness
-            in_order = np.minimum(np.maximum.accumulate(waiting["end"]), self._clock)
-            late = np.quantile(np.maximum(in_order, self._judged or 0) - waiting["start"], 1 - OUTLIERS)
-            self._lateness = min(max(self._lateness, int(late)), MAX_LIVE_LATENESS)
-            yield from self._judge(self._clock - self._lateness)
-        else:
-            self._lateness = max(self._lateness, self._clock - earliest)
-            if self.rows >= PATIENCE_ROWS and self._lateness < self._clock - self._earliest - PATIENCE:
-                yield from self._judge(self._clock - self._lateness - PATIENCE)
+        yield from self._follow_live(waiting) if self._live else self._follow_file(waiting)
+
+    def _follow_file(self, arrived: Array) -> Iterator[Step]:
+        earliest = int(np.quantile(arrived["start"], OUTLIERS, method="higher"))
+        self._earliest, self._lateness = min(self._earliest, earliest), max(self._lateness, self._clock - earliest)
+        until = self._clock - self._lateness - PATIENCE
+        if self.rows >= PATIENCE_ROWS and until > self._earliest:
+            yield from self._judge(until)
+
+    def _follow_live(self, arrived: Array) -> Iterator[Step]:
+        """It waits only for short flows, since the end of a long one shows its rate, and forgets a spell of delay."""
+        clocks = np.clip(np.maximum.accumulate(arrived["end"]), before := self._now or 0, max(self._clock, before))
+        late = np.quantile(clocks - np.maximum(arrived["start"], arrived["end"] - SHORT_FLOW), 0.9)
+        self._now = max(self._clock, before)
+        self._lateness = min(int(max(late, self._lateness - (self._now - before) / 10)), MAX_LIVE_LATENESS)
+        yield from self._judge(self._clock - self._lateness)
+        if time.monotonic() > self._stragglers_due:
+            yield from self._judge_stragglers()
 
     def after_silence(self, seconds: float) -> Iterator[Step]:
-        yield from self._judge(now := self._clock - self._lateness + round(seconds * 1e6))
-        yield Step(now)
+        self._now = max(self._now or 0, self._clock + round(seconds * 1e6))
+        yield from self._judge(self._now - self._lateness)
+        yield from self._judge_stragglers()
+        yield Step(self._now - self._lateness)
+
+    def _judge_stragglers(self) -> Iterator[Step]:
+        """The flows whose windows were judged before they came."""
+        self._stragglers_due = time.monotonic() + 1
+        waiting = np.concatenate([np.empty(0, _WAITING), *self._waiting])
+        if not (is_late := waiting["end"] < (self._judged or 0)).any():
+            return
+        self._waiting, late = [waiting[~is_late]], waiting[is_late]
+        since = int(np.maximum(late["start"], late["end"] - STRAGGLERS_LIFE).min())
+        until = since + ((int(late["end"].max()) + self.grain - since) // TICK + 1) * TICK
+        for step in self._steps(self._spill.read(late["place"]), since, until):
+            yield Step(step.clock, step.window and replace(step.window, judged=max(step.clock, self._now or 0)))
 
     def finish(self) -> Iterator[Step]:
-        while self._waiting or len(self._open):
+        while any(map(len, self._waiting)) or len(self._open):
             ends = [int(part["end"].max()) for part in (*self._waiting, self._open) if len(part)]
             last = max(ends) + self.grain
             for step in self._judge(last + 2 * GAP + 2 * TICK):
@@ -99,25 +125,27 @@ class Recorded:
             if (at := end) >= len(starts):
                 break
         left = sum(map(len, self._waiting))
-        if not self._verdicts and self._spill.rows > CHUNK_ROWS > left:  # or a pipe would fill the disk
+        if not self._verdicts and self._spill.rows > CHUNK_ROWS + 4 * left:  # or a pipe would fill the disk
             for part in self._waiting or [np.empty(0, _WAITING)]:
                 part["place"] = self._spill.keep_only(part["place"])
 
     def _windows(self, since: int, until: int) -> Iterator[Step]:
         if until <= since:
             return
-        self._judged, rows = until, self._open
-        if not len(rows):
-            return
+        self._judged = until
+        if len(self._open):
+            yield from self._steps(self._open, since, until)
+            ends = self._placed(Flows.from_rows(self._open)).end
+            self._open = self._open.take(np.flatnonzero(ends >= until - GAP))
+
+    def _steps(self, rows: Array, since: int, until: int) -> Iterator[Step]:
         flows = self._placed(Flows.from_rows(rows))
         found = conversations_in(flows)
         if self._verdicts:
             codes = np.where(found.is_forward, vector_codes(found.flows)[found.which], UNKNOWN)
             self._codes.append((rows["number"].copy(), codes))
-        yield from steps_of(
-            _within_life(found, flows), flows, rows["core"] if rows["core"].size else None, since, until
-        )
-        self._open = rows.take(np.flatnonzero(flows.end >= until - GAP))
+        core = rows["core"] if rows["core"].size else None
+        return steps_of(_within_life(found, flows), flows, core, since, until, self._now)
 
     def in_input_order(self) -> Iterator[tuple[Flows, Flows, Array]]:
         """After `finish`: the flows as written and as the windows had them, and the code of each one's vector."""

@@ -42,13 +42,15 @@ def _records(core: Array, picked: Array) -> Columns:
     return dict(zip(CORE, core[picked].T, strict=True))
 
 
-def steps_of(found: Conversations, rows: Flows, core: Array | None, since: int, until: int) -> Iterator[Step]:
+def steps_of(
+    found: Conversations, rows: Flows, core: Array | None, since: int, until: int, now: int | None
+) -> Iterator[Step]:
     """The windows that are worth a look. `rows` are the flows that were joined, and `core` any records of theirs."""
     shares = np.empty(max(MAX_SHARES, len(rows)), _SHARE)
     if (count := _spread(found.start, rows.end.copy(), found.packets, since, until, shares)) < 0:
         middle = since + (until - since) // TICK // 2 * TICK
         for ends in ((since, middle), (middle, until)):
-            yield from steps_of(found, rows, core, *ends)
+            yield from steps_of(found, rows, core, *ends, now)
         return
     shares = shares[:count].take(np.argsort(shares["tick"][:count], kind="stable"))
     ticks, row = shares["tick"], shares["row"]
@@ -67,6 +69,7 @@ def steps_of(found: Conversations, rows: Flows, core: Array | None, since: int, 
             flows=flows,
             new=flows.start >= start,
             is_spread=True,
+            live_at=now,
             packets=np.bincount(which, packets[first:end]),
             size=np.bincount(which, size[first:end]),
             core=None if records is None else partial(_records, records),

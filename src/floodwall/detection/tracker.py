@@ -20,7 +20,7 @@ THRESHOLD = 0.5
 # Hysteresis: what keeps an incident open is far less than what opens one.
 LINGERING_PEAK, LINGERING_BASELINE, LINGERING_SHARE = 0.001, 2, 0.1
 
-STEADY = 10 * TICK
+STEADY = EXPORT_SLACK = 10 * TICK
 _RATES = ("flows", "packets", "bits")
 _EVIDENCE = ("sources", "share", "mean_size", "size_entropy", "over_baseline", "record_flagged", "known_bad")
 
@@ -33,6 +33,7 @@ class Incident:
     peak: Row  # the busiest row so far, without its flows
     senders: list[Sender] | None = None
     score: float = 0.0
+    patience: int = 0  # how long its exporter may take to report its flows again
     matches: dict[Vector, Match] = field(default_factory=dict)
     ended: int | None = None
     recent: dict[tuple[Target, Vector], list[tuple[int, Row]]] = field(default_factory=dict)  # with each window's start
@@ -41,7 +42,7 @@ class Incident:
         """With its rates averaged over the last windows, since a router may stamp a second's flows with one time."""
         earlier = self.recent.get((row.target, row.vector), [])
         kept = self.recent[row.target, row.vector] = [
-            *(one for one in earlier if start - one[0] < STEADY),
+            *(one for one in earlier if 0 < start - one[0] < STEADY),
             (start, row),
         ]
         windows = (start - kept[0][0]) // TICK + 1
@@ -87,7 +88,9 @@ class Tracker:
         flows = window.flows.take(row.members)
         match, known = Match.of(row.vector, flows), incident.matches.get(row.vector)
         incident.matches[row.vector] = known.widened(match) if known else match
-        incident.last_seen, incident.score = window.start + TICK, max(incident.score, score)
+        incident.last_seen, incident.score = max(incident.last_seen, window.start + TICK), max(incident.score, score)
+        if window.live_at:
+            incident.patience = max(incident.patience, window.live_at - int(np.median(flows.start)) + EXPORT_SLACK)
         if window.is_spread:
             row = incident.steadied(row, window.start)
         if row.features["packets"] >= incident.peak.features["packets"]:
@@ -110,16 +113,17 @@ class Tracker:
                     opened.append(incident)
                 self._absorb(incident, row, score, window)
             elif incident and self._lingers(incident, row, window):
-                incident.last_seen = window.start + TICK
+                incident.last_seen = max(incident.last_seen, window.start + TICK)
         self._recent += opened
         yield from (incident.event(window.judged) for incident in opened)
 
     def expire(self, clock: int, everything: bool) -> Iterator[Event]:
         """End incidents that have been quiet for long enough, or all of them if the input has stopped."""
         for incident in list(self._open.values()):
-            quiet = clock >= incident.last_seen + self._hold
+            due = incident.last_seen + max(self._hold, incident.patience)
+            quiet = clock >= due
             if quiet or everything:
-                incident.ended = min(clock, incident.last_seen + self._hold)
+                incident.ended = min(clock, due)
                 del self._open[incident.target]
                 yield incident.event(incident.ended, "quiet" if quiet else "input ended")
 

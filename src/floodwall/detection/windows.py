@@ -29,6 +29,7 @@ class Window:
     size: Array  # and their bytes
     core: Callable[[Array], Columns] | None  # the records of some of the flows, by position, if the source has them
     is_spread: bool = False  # it is worked out from finished flows
+    live_at: int | None = None  # when those were judged, if they come from a live export
     scale: float = 1.0  # what the counts must be multiplied by, if packets were left out
 
     @cached_property

@@ -17,6 +17,7 @@ PCAP = {
 
 CAPTURES = (PCAPNG, *PCAP)
 IPFIX_FILE, NFDUMP = b"\x00\x0a", b"\x0c\xa5"
+MOSTLY = 0.8  # exports; a filter on ports lets the odd other packet in
 
 
 def is_capture(path: Path) -> bool:
@@ -25,12 +26,15 @@ def is_capture(path: Path) -> bool:
     return False
 
 
-def holds_packets(path: Path) -> bool:
-    """Whether it is a capture of traffic itself, and not of the exports about it."""
-    if not is_capture(path):
-        return False
-    from floodwall.sources.exports.files import are_exports  # Numba takes a second to load
+def share_of_exports(path: Path) -> float:
+    """Of a capture's first packets."""
+    from floodwall.sources.exports.files import export_share  # Numba takes a second to load
     from floodwall.sources.packets.captures import Capture
 
     with rewound_afterwards(path) as stream:
-        return not are_exports(Capture(stream, name_of(path), inside_mirrors=False).with_payloads())
+        return export_share(Capture(stream, name_of(path), inside_mirrors=False).with_payloads())
+
+
+def holds_packets(path: Path) -> bool:
+    """Whether it is a capture of traffic itself, and not of the exports about it."""
+    return is_capture(path) and share_of_exports(path) < MOSTLY

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from floodwall.records.addresses import address_texts
@@ -38,6 +39,8 @@ def _as_written(batch: Batch, clock: Clock) -> tuple[pl.DataFrame, Array]:
         )
         columns[f"{side}_flags"] = pl.Series(flows.flags[:, at]).replace(UNKNOWN, None)
     columns["icmp_type"] = pl.Series(flows.icmp_type).replace(UNKNOWN, None)
+    columns["public_dst_ip"] = address_texts(np.zeros(len(flows), np.uint64), flows.public_dst_lo).replace("::", None)
+    columns |= {name: pl.Series(getattr(flows, name).astype(np.int8)) for name in ("is_total", "is_recount")}
     exporters = address_texts(flows.exporter_hi, flows.exporter_lo).replace("::", None)
     frame = batch.context.with_columns(**columns, sampling_rate=flows.sampling, exporter=exporters)
     return frame, batch.table.is_whole & flows.has_traffic & flows.has_destination

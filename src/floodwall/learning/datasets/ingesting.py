@@ -17,6 +17,7 @@ from floodwall.records.labels import UNLABELLED
 from floodwall.records.schema import CONTEXT
 from floodwall.sources.folders import RULES, DataFile
 from floodwall.sources.magic import holds_packets
+from floodwall.sources.tables.logs import SKIPPED
 from floodwall.sources.tables.pieces import Piece, pieces_of, read_pieces
 from floodwall.sources.tables.reader import NO_ADDRESSES, NO_TRAFFIC, Batch, read_records, require_rows
 from floodwall.support.cluster import spread
@@ -74,7 +75,7 @@ def _take(params: DataParams, folder: Path, piece: LabelledPiece) -> Iterator[Ta
 def _check(file: DataFile, tally: Tally, params: DataParams) -> None:
     rows = tally.rejected.total() + tally.labels.total()
     faults = Counter(
-        {reason: count for reason, count in tally.rejected.items() if reason not in (NO_TRAFFIC, NO_ADDRESSES)}
+        {reason: count for reason, count in tally.rejected.items() if reason not in (NO_TRAFFIC, NO_ADDRESSES, SKIPPED)}
     )
     broken = faults.total()
     require_rows(rows, file.path)

@@ -6,6 +6,7 @@ import numpy as np
 
 from floodwall.records.flows import FIELDS
 from floodwall.records.schema import Array
+from floodwall.sources.exports.health import CUT_OFF
 from floodwall.sources.packets.wire import be16, be32
 from floodwall.support.compiling import compiled
 
@@ -14,7 +15,7 @@ FORMATS = {V5: "netflow5", V9: "netflow9", IPFIX: "ipfix", SFLOW: "sflow"}
 FIRST_DATA_SET = 256
 V5_RECORD_BYTES = 48
 
-FAULTS = ("datagrams of no known protocol", "datagrams that were cut off or malformed")
+FAULTS = ("datagrams of no known protocol", CUT_OFF)
 UNKNOWN_PROTOCOL, MALFORMED = range(len(FAULTS))
 
 DATAGRAM = np.dtype(

@@ -12,7 +12,7 @@ from floodwall.records.schema import FRAGMENT, ICMP, ICMP6, UDP
 from floodwall.sources.exports.datagrams import DATAGRAM, IPFIX, Datagrams, read_headers
 from floodwall.sources.exports.decoder import Decoder
 from floodwall.sources.exports.health import Health
-from floodwall.sources.magic import IPFIX_FILE
+from floodwall.sources.magic import IPFIX_FILE, MOSTLY
 from floodwall.sources.packets.captures import READ_BYTES, Capture, Chunk
 from floodwall.sources.packets.metering import Packets
 from floodwall.sources.streams import head
@@ -34,21 +34,19 @@ def datagrams_of(chunk: Chunk) -> Datagrams:
     return Datagrams(chunk.data, rows)
 
 
-def are_exports(chunks: Iterable[Chunk]) -> bool:
-    """Whether a capture begins with export datagrams and nothing else, whatever their port. A few may be bad ones."""
-    packets = datagrams = exports = 0
+def export_share(chunks: Iterable[Chunk]) -> float:
+    """Of the first packets, whatever their port. A few bad datagrams on the exports' own ports count with them."""
+    packets = exports = on_their_ports = beside = 0
     for chunk in chunks:
-        is_udp = chunk.packets["protocol"] == UDP
-        if not (is_udp | np.isin(chunk.packets["protocol"], _BESIDE_EXPORTS)).all():
-            return False
         read_headers(*(found := datagrams_of(chunk)))
-        ports, is_export = chunk.packets["dst_port"][is_udp], found.rows["version"] > 0
-        if not np.isin(ports, ports[is_export]).all():
-            return False
-        packets, datagrams, exports = packets + len(is_udp), datagrams + len(ports), exports + int(is_export.sum())
+        ports, is_export = chunk.packets["dst_port"][chunk.packets["protocol"] == UDP], found.rows["version"] > 0
+        packets, exports = packets + len(chunk.packets), exports + int(is_export.sum())
+        on_their_ports += int(np.isin(ports, ports[is_export]).sum())
+        beside += int(np.isin(chunk.packets["protocol"], _BESIDE_EXPORTS).sum())
         if packets >= ENOUGH_TO_TELL:
             break
-    return exports > 0 and 2 * exports > datagrams and 10 * exports >= packets
+    counted = on_their_ports if 2 * exports > on_their_ports else exports
+    return counted / max(packets - min(beside, 10 * exports), 1)
 
 
 def _in_captures(chunks: Iterable[Chunk], health: Health) -> Iterator[Datagrams]:
@@ -61,7 +59,7 @@ def _in_captures(chunks: Iterable[Chunk], health: Health) -> Iterator[Datagrams]
 def _in_one_capture(stream: IO[bytes], name: str, health: Health) -> Iterator[Datagrams]:
     capture = Capture(stream, name, inside_mirrors=False)
     first, chunks = tee(capture.with_payloads())
-    if not are_exports(first):
+    if export_share(first) < MOSTLY:
         raise InputError(f"{name} is a packet capture. Turn it into records with `floodwall meter`.")
     del first  # or all that follows would be kept for it
     yield from _in_captures(chunks, health)

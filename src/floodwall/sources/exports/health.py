@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 NO_TEMPLATE = "data sets whose template never came"
+CUT_OFF = "datagrams that were cut off or malformed"
 
 
 @dataclass

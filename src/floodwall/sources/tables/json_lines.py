@@ -16,7 +16,7 @@ from floodwall.support.errors import InputError
 
 CHUNK_BYTES, MAX_LINE_BYTES = 8 << 20, 8 << 20
 JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*\"")
-_BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*\{")
+_BETWEEN_OBJECTS = re.compile(rb"\}\s*(?:,|\]\s*\[)\s*\{")  # files may be joined
 _BROKEN = "floodwall: broken"
 _is_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 

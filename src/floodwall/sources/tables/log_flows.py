@@ -72,6 +72,8 @@ class _Cells:
         self.faults += [(f"{name} is missing", (counts & self._frame[name].is_null()).to_numpy()) for name in NEEDED]
 
     def addresses(self, name: str) -> tuple[Array, Array]:
+        if not self._frame[name].count():
+            return np.zeros(self._frame.height, np.uint64), np.zeros(self._frame.height, np.uint64)
         hi, lo = parse_addresses(self._frame[name])
         self.faults.append(
             (f"{name} is not an address", (hi | lo == 0) & (self._frame[name] != "::").fill_null(False).to_numpy())
@@ -132,6 +134,9 @@ def with_flows(table: Table) -> Table:
         sampling=cells.numbers("sampling_rate", 0, 2**32, "f4"),
         exporter_hi=exporter_hi,
         exporter_lo=exporter_lo,
+        public_dst_lo=cells.addresses("public_dst_ip")[1],
+        is_total=cells.numbers("is_total", 0, 1, "?"),
+        is_recount=cells.numbers("is_recount", 0, 1, "?"),
     )
     cells.require_whole_rows()
     columns = {"reason": with_faults(frame["reason"], cells.faults)}

@@ -14,7 +14,9 @@ NEEDED = ("src_ip", "dst_ip", "protocol", "fwd_packets", "fwd_bytes")
 OPTIONAL = (
     *("src_port", "dst_port", "bwd_packets", "bwd_bytes", "fwd_flags", "bwd_flags", "icmp_type"),
     *("start", "end", "duration", "sampling_rate", "exporter", "label"),
+    *("public_dst_ip", "is_total", "is_recount"),
 )
+SKIPPED = "the log says that it has skipped flows"
 
 Adjust = Callable[[pl.DataFrame], pl.DataFrame]
 
@@ -82,15 +84,17 @@ def _nfdump(frame: pl.DataFrame) -> pl.DataFrame:
         .then(in_hex)
         .otherwise(pl.coalesce(_number("fwd_flags"), letters))
     )
-    # It has scaled its counters already, so its router must not be taken for one whose sampling rate is set.
-    return frame.with_columns(fwd_flags=flags, exporter="nfdump " + pl.col("exporter"))
+    return frame.with_columns(fwd_flags=flags)
 
 
 def _aws(frame: pl.DataFrame) -> pl.DataFrame:
     """It reports ACK only together with SYN, though a connection that carried data or was closed has sent it."""
     flags = _number("fwd_flags").cast(pl.Int64, strict=False)
     has_acked = (flags & FIN > 0) | (_number("fwd_bytes") > 100 * _number("fwd_packets"))
-    return frame.with_columns(fwd_flags=pl.when(has_acked & (flags > 0)).then(flags | ACK).otherwise(flags))
+    return frame.with_columns(
+        fwd_flags=pl.when(has_acked & (flags > 0)).then(flags | ACK).otherwise(flags),
+        reason=pl.when(status="SKIPDATA").then(pl.lit(SKIPPED)).otherwise("reason"),
+    )
 
 
 def _nf(frame: pl.DataFrame) -> pl.DataFrame:
@@ -153,7 +157,7 @@ LOGS = (
             "src_ip": "pkt-srcaddr srcaddr", "dst_ip": "pkt-dstaddr dstaddr",  # the first is the one behind a gateway
             "src_port": "srcport", "dst_port": "dstport", "protocol": "protocol", "start": "start", "end": "end",
             "fwd_packets": "packets", "fwd_bytes": "bytes", "fwd_flags": "tcp-flags", "exporter": "interface-id",
-            "label": "label",
+            "status": "log-status", "label": "label",
         },
         adjust=_aws,
     ),
