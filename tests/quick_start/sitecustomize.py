@@ -1,5 +1,10 @@
-"""On the path of each process that a test starts, since Prefect, DVC and the rest load a third quicker with it."""
+"""On the path of each process that a test starts, since Prefect, DVC and the rest load a third quicker with it.
 
+Floodwall's own processes set their own threshold.
+"""
+
+import atexit
 import gc
 
-gc.set_threshold(50_000)
+gc.set_threshold(1_000_000)
+atexit.register(gc.freeze)

@@ -250,7 +250,7 @@ def test_any_bytes_leave_another_exporters_flows_whole(seed, edits, end):
 
 
 def test_nothing_is_read_out_of_bounds(tmp_path):
-    env = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    env = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
     call(
         tmp_path, sys.executable, "-m", "pytest", "-q", Path(__file__).parent, "-k", "any_bytes or snap_length", env=env
     )

@@ -101,13 +101,6 @@ def build_app(bentoml_app: Starlette, registry: Registry, params: Params, traffi
             raise RefusalError(503, "No model is loaded. The service's log says why.", {"Retry-After": "5"})
         return champion.bundle
 
-    @app.post(
-        "/v1/score",
-        operation_id="score",
-        response_model=Answer,
-        responses={200: {"content": {ARROW_STREAM: {}}}, **_refusals(*_REFUSALS)},
-        openapi_extra={"requestBody": {"required": True, "content": _BODY}},
-    )
     async def score(request: Request) -> Response:
         """Give each record a score and a verdict, in order. Any body may be compressed. Accept may ask for Arrow."""
         started = time.perf_counter()
@@ -117,6 +110,16 @@ def build_app(bentoml_app: Starlette, registry: Registry, params: Params, traffi
             answer = refusal_for(error)
         metrics.answered(answer.status_code, time.perf_counter() - started)
         return answer
+
+    # Starlette's plain route answers, since FastAPI's would add a fifth to a small request. FastAPI's documents it.
+    app.add_route("/v1/score", score, ["POST"])
+    app.post(
+        "/v1/score",
+        operation_id="score",
+        response_model=Answer,
+        responses={200: {"content": {ARROW_STREAM: {}}}, **_refusals(*_REFUSALS)},
+        openapi_extra={"requestBody": {"required": True, "content": _BODY}},
+    )(score)
 
     @app.get("/v1/model", operation_id="model", responses=_refusals(401, 503))
     async def model() -> Model:

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -32,12 +33,12 @@ class Metrics:
         verdicts = Counter("floodwall_verdicts", "Records by verdict", ["verdict"])
         self._verdicts = [verdicts.labels(verdict) for verdict in VERDICTS]
         self._invalid = Counter("floodwall_invalid_rows", "Records that could not be scored")
-        self._requests = Counter("floodwall_requests", "Scoring requests by status", ["status"])
+        self._requests_with = cache(Counter("floodwall_requests", "Scoring requests by status", ["status"]).labels)
         self._latency = Histogram("floodwall_request_duration_seconds", "Time to answer", buckets=_SECONDS)
         self._model = Gauge("floodwall_model", "Workers serving a model", ["version"], multiprocess_mode="livesum")
 
     def answered(self, status: int, seconds: float) -> None:
-        self._requests.labels(status).inc()
+        self._requests_with(status).inc()
         self._latency.observe(seconds)
 
     def scored(self, codes: Array) -> None:
