@@ -231,10 +231,12 @@ def test_the_traffic_log_has_no_addresses_and_feeds_the_drift_check(client, home
     time.sleep(1.2)
     shutil.rmtree(home / "traffic", ignore_errors=True)
     post(client, AS_JSON)
-    logged = wait_for(lambda: [rows] if (rows := latest(home / "traffic", 10_000)).height else None)[0]
+    # One flush keeps 2,500 rows. If it falls between the request's two pieces, the next brings the rest.
+    logged = wait_for(lambda: [rows] if (rows := latest(home / "traffic", 10_000)).height >= 2500 else None)[0]
+    assert logged.height in (2500, CIC.height)
     assert {"duration", "attack"} <= set(logged.columns) and not {"src_ip", "dst_ip", "time"} & set(logged.columns)
     found = floodwall_json(home, "drift")
-    assert (found["status"], found["rows"]) == ("stable", min(CIC.height, 2500))
+    assert (found["status"], found["rows"]) == ("stable", logged.height)
 
 
 def test_a_log_that_cannot_be_written_fails_no_request(client, home):
