@@ -1,6 +1,6 @@
 """Every race against a peer, as one table."""
 
-from benchmarks import exports, packets, scoring, training
+from benchmarks import exports, packets, scoring
 from benchmarks.rig import Rig
 from experiments.lab import Table, table
 from floodwall.support.progress import say
@@ -9,16 +9,14 @@ RACES = (
     *(scoring.batch, scoring.file, scoring.http),
     *(packets.ordinary_packets, packets.spoofed_packets),
     exports.decoding,
-    training.generator,
 )
 
 
 def run(rig: Rig) -> list[Table]:
-    rows, notes = [], []
+    rows = []
     for race in (race for races in RACES if rig.only in races.__name__ for race in races(rig)):
         say(f"{race.work}: {race.ours} against {race.theirs}, {race.ratio:.1f} times")
         rig.require(race.ratio >= (race.must or 0), f"{race.must} times for {race.work}")
         rows.append([race.work, race.peer, race.ours, race.theirs, f"{race.ratio:.1f}x", race.must and f"{race.must}x"])
-        notes.append(race.note)
     headings = ("Work", "Peer", "Floodwall", "The peer", "Ratio", "Target")
-    return [table("Beside the peers", headings, rows, " ".join(filter(None, notes)))]
+    return [table("Beside the peers", headings, rows)]

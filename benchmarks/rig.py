@@ -43,7 +43,6 @@ class Race(NamedTuple):
     theirs: str
     ratio: float  # how many times faster Floodwall is
     must: float | None
-    note: str = ""
 
 
 def resident(process: psutil.Process) -> float:
