@@ -38,9 +38,13 @@ class ExporterSettings:
 
     def believes(self, flows: Flows) -> Array:
         """Also the flows of a source that gives no exporter's address."""
-        hi, lo = flows.exporter_hi, flows.exporter_lo
-        is_anonymous = (hi == NAMED_EXPORTER) | (hi | lo == 0)
-        return self.allowed.contain(hi, lo) | is_anonymous if self.allowed else np.ones(len(flows), bool)
+        if not self.allowed:
+            return np.ones(len(flows), bool)
+        return self.allowed.contain(flows.exporter_hi, flows.exporter_lo) | ~has_exporter_address(flows)
+
+
+def has_exporter_address(flows: Flows) -> Array:
+    return (flows.exporter_hi != NAMED_EXPORTER) & (flows.exporter_hi | flows.exporter_lo != 0)
 
 
 def unstated_rates(flows: Flows, dialect: str, health: Health | None) -> int:

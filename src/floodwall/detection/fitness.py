@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from floodwall.detection.exporters import AppliedScales, ExporterSettings, unstated_rates
+from floodwall.detection.exporters import AppliedScales, ExporterSettings, has_exporter_address, unstated_rates
 from floodwall.records.addresses import address_text
-from floodwall.records.flows import BACKWARD, FORWARD, NAMED_EXPORTER, UNKNOWN, Flows
+from floodwall.records.flows import BACKWARD, FORWARD, UNKNOWN, Flows
 from floodwall.records.schema import TCP
 from floodwall.sources.exports.health import CUT_OFF, Health
 from floodwall.sources.tables.reader import Batch
@@ -58,16 +58,15 @@ class Fitness:
         self.records += len(flows)
         self.packets += int(flows.packets.sum())
         self.bytes += int(flows.size.sum())
-        rates, counts = np.unique(settings.with_rates(flows).sampling, return_counts=True)
+        rated = settings.with_rates(flows)
+        rates, counts = np.unique(rated.sampling, return_counts=True)
         self.by_rate.update(dict(zip(rates.round(2).tolist(), counts.tolist(), strict=True)))
-        self.counts["unstated"] += unstated_rates(settings.with_rates(flows), batch.dialect.name, health)
+        self.counts["unstated"] += unstated_rates(rated, batch.dialect.name, health)
         self.counts["broken"] += int((~batch.table.is_whole).sum())
         if batch.dialect.name == "nfdump":
             (scales := AppliedScales()).undone(flows)
             self.counts["scaled"] = max([self.counts["scaled"], *scales.found.values()])
-        named = flows.take(
-            np.flatnonzero((flows.exporter_hi != NAMED_EXPORTER) & (flows.exporter_hi | flows.exporter_lo != 0))
-        )
+        named = flows.take(np.flatnonzero(has_exporter_address(flows)))
         _, first, counts = np.unique(named.exporter_hi ^ named.exporter_lo, return_index=True, return_counts=True)
         self.exporters.update(
             {

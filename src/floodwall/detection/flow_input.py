@@ -45,8 +45,8 @@ class FlowInput:
     def _from_captures(self, captures: Packets) -> Iterator[Arrived]:
         decoder = Decoder(captures.is_live)
         self._healths[id(decoder.health)] = decoder.health
-        for flows in flows_in_captures(captures, decoder, self.name):
-            self._unstated += int((self._settings.with_rates(flows).sampling == 0).sum())
+        for flows in map(self._settings.with_rates, flows_in_captures(captures, decoder, self.name)):
+            self._unstated += int((flows.sampling == 0).sum())
             yield Arrived(flows, flows.has_traffic & flows.has_destination, None)
 
     def _from_table(self, path: Path) -> Iterator[Arrived]:
@@ -61,7 +61,8 @@ class FlowInput:
             self._broken += int((~usable & ~is_empty).sum())
             if batch.dialect.name == "nfdump":
                 flows = scales.undone(flows)
-            self._unstated += unstated_rates(self._settings.with_rates(flows), batch.dialect.name, health)
+            flows = self._settings.with_rates(flows)
+            self._unstated += unstated_rates(flows, batch.dialect.name, health)
             core = np.nan_to_num(matrix(batch.columns, CORE)) if batch.dialect.meter == "java" else None
             # AWS stamps a flow with the minute in which it was counted.
             yield Arrived(flows, usable, core, 60 * 10**6 if batch.dialect.name == "aws-vpc" else 1)
@@ -77,7 +78,7 @@ class FlowInput:
             believed = self._settings.believes(flows)
             self._disbelieved += int((usable & ~believed).sum())
             self._rows, self._usable = self._rows + len(flows), self._usable + int((usable & believed).sum())
-            yield Arrived(self._settings.with_rates(flows), usable & believed, core, grain)
+            yield Arrived(flows, usable & believed, core, grain)
 
     def say_what_was_left_out(self) -> bool:
         """And return whether that could hold a flood. With too little left, it is an error."""
