@@ -21,7 +21,9 @@ stages:
     cmd: ${stage} ingest
     deps: [build/survey/ingest, build/survey/linked, "${data.source}"]
     params: [data]
-    outs: [build/ingested, build/windows.parquet]
+    outs:
+      - build/ingested
+      - build/recorded: {push: false} # it has addresses
 
   validate:
     cmd: ${stage} validate ingested
@@ -78,8 +80,8 @@ stages:
 
   victim:
     cmd: ${stage} victim
-    deps: [build/survey/victim, build/windows.parquet]
-    params: [seed, victim]
+    deps: [build/survey/victim, build/recorded]
+    params: [seed, victim, gate.scenarios]
     outs: [build/victim]
 
   evaluate:
@@ -98,13 +100,13 @@ stages:
       - build/models
       - build/evaluated.json
       - build/victim
-    params: [seed, threshold, evaluate, gate, detect.hold_seconds]
+    params: [seed, threshold, evaluate, gate]
     outs: [build/gated]
 
   # The registry is no output, so no run can delete the champion or undo a rollback. An experiment leaves it alone.
   promote:
     cmd: ${stage} promote
-    deps: [build/survey/promote, build/evaluated.json, build/gated]
+    deps: [build/survey/promote, build/evaluated.json, build/gated, build/victim]
     params: [promote]
     outs:
       - build/decision.json: {cache: false}

@@ -68,8 +68,10 @@ detectors:
 
 baseline: {trees: 100} # a forest trained on real rows alone, for comparison; it never ships
 
-victim: # the model that judges each destination; it also trains on any captures in data.source
-  scenarios: 7 # simulated, of each kind; each is seen with both directions and with the inbound one alone
+victim: # the incident model, which ships only if it beats the hand-written rule; see docs/incidents.md
+  scenarios: 2 # of each kind to train on, besides any captures or exports in data.source; 0 trains no model
+  seconds: 120 # that each scenario lasts, in training and in the gates
+  attacker_rounds: 3 # of the search for floods that open no incident
 
 threshold:
   target_fpr: 0.001 # on the validation split's benign rows, of which this needs 1,000
@@ -92,10 +94,13 @@ gate: # on the test split; a model that fails any is not promoted
   family_recall: 0.90
   min_attack_rows: 200
   min_benign_rows: 500
-  # For the victim model, on scenarios that it never saw.
-  floods_in_time: 0.9 # share of floods that open an incident on their victim within a second
-  false_incidents: 0 # busy but benign scenarios that open one
-  scenarios: 2 # of each kind
+  # For incidents, on scenarios and on the last quarter of your own traffic.
+  floods_in_time: 0.9 # share of floods that open an incident on their victim in time
+  low_rate_floods: 0.6 # the same under 2,000 packets a second, within 10 s
+  unseen_floods: 0.75 # caught, of the kinds that the model never trains on
+  weakest_vector: 0.3 # caught, of the kind of flood that is caught least
+  false_incidents: 0 # targets of ordinary traffic that get one
+  scenarios: 2 # of each kind; two cover all four views
 
 controls: # for the report only
   gan_seeds: 3 # hardenings with and without generated rows
@@ -106,13 +111,17 @@ promote:
   automatic: true # false keeps a winner that passes as a candidate, for `floodwall compare` and `floodwall promote`
   # How much worse than the champion a winner may be, on the same validation rows, and still replace it.
   tolerance: {recall: 0.003, fpr: 0.001, adv5_recall: 0.005, adv9_recall: 0.01, adaptive_recall: 0.02}
+  incident_tolerance: 0.05 # for each share of floods caught; a further false incident is never tolerated
 
 detect: # each list holds addresses, prefixes, or paths of files with one of those a line
   own_networks: [] # the destinations to watch; all of them if empty
   never_drop: [] # sources that neither count towards an incident nor are dropped
   known_bad: [] # sources that are always dropped, and whose floods are believed at lower rates
+  # By address or prefix, as in {203.0.113.0/24: {capacity_mbps: 1000, max_mbps: 400, max_packets: 50000,
+  # exempt: [udp/4500]}}. The capacity is that of the whole network's link, and each maximum is for one host.
+  networks: {}
   hold_seconds: 15 # of quiet before an incident ends
-  hook: [] # a program and its first arguments, as in [./notify.sh]; see docs/captures.md
+  hook: [] # a program and its first arguments, as in [./notify.sh]; see docs/incidents.md
   hook_seconds: 10
 
 exports: # of NetFlow, IPFIX and sFlow

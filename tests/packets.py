@@ -5,7 +5,7 @@ import numpy as np
 from floodwall.simulation import floods, legitimate
 from floodwall.simulation.conversations import EPOCH
 from floodwall.simulation.scene import Scene
-from floodwall.sources.packets.captures import Capture
+from floodwall.sources.packets.metering import Packets
 from floodwall.sources.packets.packet import in_time_order
 
 FAST_FLOODS = {
@@ -17,8 +17,7 @@ FAST_FLOODS = {
 
 
 def load(path):
-    with path.open("rb") as stream:
-        return np.concatenate(list(Capture(stream, path.name)))
+    return np.concatenate(list(Packets([path])))
 
 
 def traffic(*floods_from_to, seconds=4, pool=None):

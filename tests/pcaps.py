@@ -3,7 +3,7 @@
 import struct
 
 from floodwall.records.addresses import V4
-from floodwall.records.schema import TCP, UDP
+from floodwall.records.schema import ICMP, TCP, UDP
 
 LINKS = {
     "ethernet": (1, lambda kind: bytes(12) + kind),
@@ -23,6 +23,8 @@ def ip_packet(row, fragment=0):
     _, src_hi, src_lo, dst_hi, dst_lo, src_port, dst_port, protocol, flags, window, length, size = row
     if protocol == TCP:
         transport = struct.pack(">HH8xBBH4x", src_port, dst_port, 0x50, flags, window)
+    elif protocol == ICMP:
+        transport = struct.pack(">B7x", flags)
     else:
         transport = struct.pack(">HHHH", src_port, dst_port, 8 + length, 0)
     payload = len(transport) + length if protocol in (TCP, UDP) else max(size - 20, 8)

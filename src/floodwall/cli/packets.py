@@ -1,14 +1,13 @@
 """Commands that read packets. None of them sends one."""
 
 import json
-from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from floodwall.cli.options import AsJson, CaptureAs, Dates, Inputs, ModelVersion, Output
+from floodwall.cli.options import AsJson, CaptureAs, Dates, Inputs, Output
 from floodwall.support.errors import InputError
 from floodwall.workspace.folder import Workspace
 
@@ -56,62 +55,6 @@ def meter(paths: Inputs, output: Output = Path("-"), reading: CaptureAs = None, 
         _meter_packets(files, output, inside_mirrors=reading != "outer-packets")
     else:
         _meter_flows(files, output, dates)
-
-
-def detect(
-    paths: Inputs,
-    as_json: AsJson = False,
-    model: ModelVersion = None,
-    records: Annotated[Path | None, typer.Option(metavar="OUT", help="Write each record's verdict here.")] = None,
-    hook: Annotated[bool, typer.Option("--hook", help="Call detect.hook for a file too, not only when live.")] = False,
-    reading: CaptureAs = None,
-    dates: Dates = None,
-) -> None:
-    """Report which address is under which attack, from captures, exports, logs or records.
-
-    Example: tcpdump -U -s 256 -w - | floodwall detect - --json
-    """
-    from floodwall.detection.detecting import Detection
-    from floodwall.detection.events import Event
-    from floodwall.mitigation.hook import Hook
-    from floodwall.runtime.registry import Registry
-    from floodwall.sources.inputs import files_in
-    from floodwall.sources.magic import is_capture
-    from floodwall.sources.streams import STDIN
-    from floodwall.support.output import writing_frames
-    from floodwall.support.progress import say
-
-    workspace, starts = Workspace.find(), 0
-    params = workspace.params.detect
-    if hook and not params.hook:
-        raise InputError("params.yaml names no program under detect.hook. Add one, or leave out --hook.")
-    if records == Path("-"):
-        raise InputError("Standard output is for the events. Give --records a .csv or .parquet file.")
-    bundle = Registry.of(workspace).open(model)
-    # Looking at last week's traffic, or trying a challenger, must not ban anybody.
-    acts = params.hook and (hook or (paths == [STDIN] and not model and is_capture(STDIN)))
-    caller = Hook(params.hook, params.hook_seconds, workspace.root) if acts else None
-    files = files_in(paths)
-    detection = Detection(workspace, bundle, files, reading, dates)
-
-    with ExitStack() as stack:
-        if caller:
-            stack.callback(caller.finish)
-        writer = stack.enter_context(writing_frames(records, files)) if records else None
-        for found in detection.findings(verdicts=bool(writer)):
-            if isinstance(found, Event):
-                starts += found.event == "start"
-                if caller:
-                    action: Literal["ban", "unban"] = "ban" if found.event == "start" else "unban"
-                    caller.call(action, found.victim, found.packets_per_second, found.as_json())
-                print(found.as_json() if as_json else found, flush=True)
-            elif writer:
-                writer.write(found.frame().with_row_index("row", writer.rows))
-    detection.require_all_read()
-    incidents = "1 incident" if starts == 1 else f"{starts or 'No'} incidents"
-    where = " in detect.own_networks" if params.own_networks else ""
-    caveat = ", in the part that could be read" if detection.left_out else ""
-    say(f"{incidents}{where}{caveat}.")
 
 
 def simulate(

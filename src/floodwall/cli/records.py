@@ -39,7 +39,7 @@ def inspect(paths: Inputs, as_json: AsJson = False) -> None:
 
     files, total, fitness, settings = files_in(paths, "records"), Tally(), Fitness(), ExporterSettings()
     if workspace := Workspace.around(Path.cwd()):
-        settings = ExporterSettings.of(workspace)
+        settings = ExporterSettings.of(workspace.params.exports, workspace.root)
     for file in files:
         tally = Tally()
         for batch in track(read_batches(file, context=("protocol", "label")), "Reading", "batch"):

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from floodwall.records.flows import ACK, BACKWARD, FIN, FORWARD, PSH, RST, SYN, UNKNOWN, Flows, Handshake
+from floodwall.records.flows import ACK, BACKWARD, FIN, FORWARD, PSH, SYN, UNKNOWN, Flows, Handshake
 from floodwall.records.hashing import mix
 from floodwall.records.schema import FRAGMENT, TCP, UDP, Array
-from floodwall.records.vectors import carries_data
+from floodwall.records.vectors import carries_data, is_echo_reply
 from floodwall.support.compiling import compiled
 
 GAP = 1_000_000  # microseconds of silence, after which the same ends begin another conversation
@@ -75,7 +75,7 @@ def _counts(rows: Flows) -> Array:
 
 def _handshakes(flows: Flows) -> Array:
     """From the flags that the opener sent, where the source has them and no word of its own."""
-    flags, is_sampled = flows.flags[:, FORWARD], flows.sampling > 1
+    flags = flows.flags[:, FORWARD]
     opened, acknowledged, went_on = flags & SYN > 0, flags & ACK > 0, flags & (PSH | FIN) > 0
     # SYN and ACK together are a client's whole handshake, or a server's half of one.
     from_a_server = (flows.packets[:, FORWARD] == 1) | (flows.src_port < flows.dst_port)
@@ -85,8 +85,6 @@ def _handshakes(flows: Flows) -> Array:
         (opened & ~acknowledged, Handshake.HALF_OPEN),
         (opened & from_a_server & ~went_on & ~carries_data(flows), Handshake.UNSOLICITED),
         (opened, Handshake.COMPLETE),
-        (is_sampled & acknowledged & (flags & RST == 0), Handshake.COMPLETE),  # a sample seldom has the SYN too
-        (went_on, Handshake.SCRAP),
     ]
     return np.select([when for when, _ in cases], [then for _, then in cases], Handshake.MIDSTREAM).astype(np.int8)
 
@@ -124,6 +122,9 @@ def conversations_in(rows: Flows) -> Conversations:
     in_doubt = (answered_at == first.start) | ((first.sampling > 1) & (packets[:, BACKWARD] > 0))
     by_port = (first.src_port < first.dst_port) & ~lone_syn[:, FORWARD]
     turn = (packets[:, FORWARD] == 0) | (in_doubt & (lone_syn[:, BACKWARD] | by_port))
+    turn |= is_echo_reply(first) & (packets[:, BACKWARD] > 0)
+
+    has_header = (first.window != UNKNOWN)[:, None] & (rows.flags[opening, :1] != UNKNOWN)  # so that 0 is no flags
 
     def facing(values: Array) -> Array:
         return np.where(turn[:, None], values[:, ::-1], values)
@@ -135,7 +136,7 @@ def conversations_in(rows: Flows) -> Conversations:
         packets=facing(packets),
         size=facing(both_ways(counts[:, 2:], np.add)),
         longest_payload=facing(both_ways(rows.longest_payload, np.maximum)),
-        flags=facing(np.where(flags > 0, flags, UNKNOWN)),
+        flags=facing(np.where((flags > 0) | has_header, flags, UNKNOWN)),
     )
     is_fragment = (flows.protocol == UDP) & (flows.src_port | flows.dst_port == 0) & (first.size[:, FORWARD] != UNKNOWN)
     flows = replace(

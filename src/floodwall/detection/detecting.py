@@ -1,4 +1,4 @@
-"""One run of `floodwall detect`: any source in; events and verdicts out."""
+"""One run of `floodwall detect` or `learn`: any source in; events and verdicts out."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -6,16 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from floodwall.detection.cutting import Windows
 from floodwall.detection.events import Event
 from floodwall.detection.exporters import ExporterSettings
 from floodwall.detection.flow_input import FlowInput
-from floodwall.detection.lists import Lists
 from floodwall.detection.recorded import Recorded
 from floodwall.detection.spill import Spill
 from floodwall.detection.watch import Verdicts, Watch
-from floodwall.detection.windows import TICK, Step, Windows
+from floodwall.detection.windows import TICK, Step
 from floodwall.records.schema import Array
-from floodwall.runtime.bundle import Bundle
 from floodwall.sources.inputs import Reading, are_packets
 from floodwall.sources.magic import share_of_exports
 from floodwall.sources.packets.meter import Meter
@@ -26,7 +25,6 @@ from floodwall.sources.tables.times import DateOrder
 from floodwall.support.errors import InputError
 from floodwall.support.parallel import read_ahead
 from floodwall.support.progress import say, track
-from floodwall.workspace.folder import Workspace
 
 MANY_EXPORTS = 0.1
 
@@ -36,19 +34,18 @@ class Detection:
 
     def __init__(
         self,
-        workspace: Workspace,
-        bundle: Bundle,
+        watch: Watch,
+        exporters: ExporterSettings,
         paths: Sequence[Path],
         reading: Reading | None,
         dates: DateOrder | None,
     ) -> None:
-        self._watch = Watch(bundle, workspace.params.detect.hold_seconds, Lists.of(workspace))
-        self._asks_the_record_model = bundle.manifest.victim.uses_record_model
+        self._watch = watch
         self._input: Packets | FlowInput
         if are_packets(paths, reading):
             self._input = Packets(paths, inside_mirrors=reading != "outer-packets")
         else:
-            self._input = FlowInput(paths, ExporterSettings.of(workspace), dates)
+            self._input = FlowInput(paths, exporters, dates)
         self.left_out = False
         for path in paths if isinstance(self._input, Packets) and not reading else ():
             if share_of_exports(path) >= MANY_EXPORTS:
@@ -71,7 +68,7 @@ class Detection:
             yield from recorded.finish()
 
         with tempfile.TemporaryFile() as scratch:
-            recorded = Recorded(Spill(scratch, self._asks_the_record_model), source.is_live, verdicts)
+            recorded = Recorded(Spill(scratch), source.is_live, verdicts)
             for step in steps() if source.is_live else read_ahead(steps()):
                 yield from self._watch.events(step)
                 if not verdicts:

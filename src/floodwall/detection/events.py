@@ -1,5 +1,6 @@
-"""What the operator is told of an incident. docs/captures.md describes each field."""
+"""What the operator is told. docs/incidents.md describes each field."""
 
+import hashlib
 import json
 from datetime import UTC, datetime
 from typing import Literal
@@ -7,13 +8,18 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from floodwall.records.addresses import address_text
+from floodwall.records.addresses import address_keys, address_text
 from floodwall.records.flows import Flows
 from floodwall.records.schema import Array
 from floodwall.records.vectors import Kind, Vector
 
 TOP_SOURCES = 10
-EndReason = Literal["quiet", "input ended"]
+EndReason = Literal["quiet", "input ended", "widened"]
+
+
+def event_id(*what: object) -> str:
+    """The same input gives the same ids."""
+    return hashlib.sha256(repr(what).encode()).hexdigest()[:12]
 
 
 class Sender(msgspec.Struct, frozen=True):
@@ -23,10 +29,10 @@ class Sender(msgspec.Struct, frozen=True):
 
 def top_senders(vector: Vector, flows: Flows, packets: Array) -> list[Sender] | None:
     """The heaviest, or None if the addresses look forged."""
-    _, first, which = np.unique(flows.src_lo, return_index=True, return_inverse=True)
+    _, first, which = np.unique(address_keys(*flows.sources), return_index=True, return_inverse=True)
     shares = np.bincount(which, packets) / packets.sum()
     # Reflectors and connected peers are real. Otherwise, a new address for nearly every flow is forgery.
-    are_real = vector.kind in (Kind.ESTABLISHED, Kind.REPLY, Kind.SYN_ACK, Kind.STREAM)
+    are_real = vector.kind in (Kind.ESTABLISHED, Kind.REPLY, Kind.SYN_ACK, Kind.STREAM, Kind.CONVERSATION)
     if not are_real and len(first) > max(0.7 * len(flows), 5 * TOP_SOURCES) and packets.mean() < 5:
         return None
     return [
@@ -36,7 +42,8 @@ def top_senders(vector: Vector, flows: Flows, packets: Array) -> list[Sender] | 
 
 
 class Event(msgspec.Struct, frozen=True, omit_defaults=True):
-    event: Literal["start", "end"]
+    event: Literal["start", "update", "end", "notice"]
+    id: str  # the same for all of an incident's events
     victim: str
     time: float  # seconds since the epoch, like onset and last_seen
     vector: str
@@ -52,15 +59,18 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     filter: str
     evidence: dict[str, float]
     reason: EndReason | None = None
+    message: str | None = None  # of a notice
 
     def as_json(self) -> str:
         return json.dumps(msgspec.to_builtins(self))
 
     def __str__(self) -> str:
         when = f"{datetime.fromtimestamp(self.time, UTC):%Y-%m-%d %H:%M:%S}Z"
-        head = f"{when}  {self.event:5}  {self.victim}  {' + '.join(self.vectors)}"
+        head = f"{when}  {self.event:6}  {self.victim}  {' + '.join(self.vectors)}"
         rates = f"{self.flows_per_second:,} flows/s, {self.packets_per_second:,} packets/s"
         if self.event == "end":
             return f"{head}, peak {rates} ({self.reason})"
+        if self.event == "notice":
+            return f"{head}, {rates}\n    {self.message}"
         senders = ", ".join(f"{sender.address} ({sender.share:.1%})" for sender in self.top_sources[:3])
         return f"{head}, {rates}\n    from:   {senders or 'spoofed addresses'}\n    filter: {self.filter}"

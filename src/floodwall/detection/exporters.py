@@ -2,6 +2,7 @@
 
 import ipaddress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from floodwall.records.networks import Networks
 from floodwall.records.schema import Array
 from floodwall.sources.address_lists import read_networks
 from floodwall.sources.exports.health import Health
-from floodwall.workspace.folder import Workspace
+from floodwall.workspace.params import ExportParams
 
 SCALED_ROWS, LEAST_SCALE, MULTIPLES = 100, 32, 0.95
 
@@ -21,11 +22,10 @@ class ExporterSettings:
     rates: list[tuple[Networks, float]] = field(default_factory=list)  # the narrowest last
 
     @classmethod
-    def of(cls, workspace: Workspace) -> "ExporterSettings":
-        params = workspace.params.exports
+    def of(cls, params: ExportParams, folder: Path) -> "ExporterSettings":
         rates = {ipaddress.ip_network(text): rate for text, rate in params.sampling_rates.items()}
         narrowing = sorted(rates, key=lambda network: network.prefixlen)
-        allowed = read_networks(params.exporters, workspace.root, "params.yaml: exports.exporters")
+        allowed = read_networks(params.exporters, folder, "params.yaml: exports.exporters")
         return cls(allowed, [(Networks([network]), rates[network]) for network in narrowing])
 
     def with_rates(self, flows: Flows) -> Flows:

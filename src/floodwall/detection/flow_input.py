@@ -4,12 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from floodwall.detection.exporters import AppliedScales, ExporterSettings, unstated_rates
-from floodwall.records.columns import matrix
 from floodwall.records.flows import Flows
-from floodwall.records.schema import CORE, Array
+from floodwall.records.schema import Array
 from floodwall.sources.exports.decoder import Decoder
 from floodwall.sources.exports.files import flows_in_captures
 from floodwall.sources.exports.health import Health
@@ -26,7 +23,6 @@ from floodwall.support.progress import say
 class Arrived(NamedTuple):
     flows: Flows
     usable: Array
-    core: Array | None  # [flows, columns], if they are a Java meter's records
     least_grain: int = 1  # microseconds, within which their times say nothing
 
 
@@ -47,7 +43,7 @@ class FlowInput:
         self._healths[id(decoder.health)] = decoder.health
         for flows in map(self._settings.with_rates, flows_in_captures(captures, decoder, self.name)):
             self._unstated += int((flows.sampling == 0).sum())
-            yield Arrived(flows, flows.has_traffic & flows.has_destination, None)
+            yield Arrived(flows, flows.has_traffic & flows.has_destination)
 
     def _from_table(self, path: Path) -> Iterator[Arrived]:
         clock, scales = Clock(self._dates, ASK_FOR_DATES), AppliedScales()
@@ -63,9 +59,8 @@ class FlowInput:
                 flows = scales.undone(flows)
             flows = self._settings.with_rates(flows)
             self._unstated += unstated_rates(flows, batch.dialect.name, health)
-            core = np.nan_to_num(matrix(batch.columns, CORE)) if batch.dialect.meter == "java" else None
             # AWS stamps a flow with the minute in which it was counted.
-            yield Arrived(flows, usable, core, 60 * 10**6 if batch.dialect.name == "aws-vpc" else 1)
+            yield Arrived(flows, usable, 60 * 10**6 if batch.dialect.name == "aws-vpc" else 1)
         if scales.found:
             say(f"{name_of(path)} looks sampled at 1 in {max(scales.found.values()):,} and scaled, and is read so.")
 
@@ -74,11 +69,11 @@ class FlowInput:
             *([self._from_captures(self.captures)] if self.captures else []),
             *map(self._from_table, self._tables),
         ]
-        for flows, usable, core, grain in (arrived for source in sources for arrived in source):
+        for flows, usable, grain in (arrived for source in sources for arrived in source):
             believed = self._settings.believes(flows)
             self._disbelieved += int((usable & ~believed).sum())
             self._rows, self._usable = self._rows + len(flows), self._usable + int((usable & believed).sum())
-            yield Arrived(flows, usable & believed, core, grain)
+            yield Arrived(flows, usable & believed, grain)
 
     def say_what_was_left_out(self) -> bool:
         """And return whether that could hold a flood. With too little left, it is an error."""

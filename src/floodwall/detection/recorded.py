@@ -41,8 +41,8 @@ class Recorded:
         self.grain = GRAINS[0]  # of the input's times
         self._codes: list[tuple[Array, Array]] = []
 
-    def add(self, flows: Flows, usable: Array, core: Array | None, least_grain: int) -> Iterator[Step]:
-        places = self._spill.add(self._spill.rows_of(flows, self.rows, core))
+    def add(self, flows: Flows, usable: Array, least_grain: int) -> Iterator[Step]:
+        places = self._spill.add(self._spill.rows_of(flows, self.rows))
         self.rows += len(flows)
         if not usable.any():
             return
@@ -144,8 +144,7 @@ class Recorded:
         if self._verdicts:
             codes = np.where(found.is_forward, vector_codes(found.flows)[found.which], UNKNOWN)
             self._codes.append((rows["number"].copy(), codes))
-        core = rows["core"] if rows["core"].size else None
-        return steps_of(_within_life(found, flows), flows, core, since, until, self._now)
+        return steps_of(_within_life(found, flows), flows, since, until, self._now)
 
     def in_input_order(self) -> Iterator[tuple[Flows, Flows, Array]]:
         """After `finish`: the flows as written and as the windows had them, and the code of each one's vector."""

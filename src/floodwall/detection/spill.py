@@ -6,27 +6,25 @@ from typing import IO
 import numpy as np
 
 from floodwall.records.flows import FIELDS, Flows
-from floodwall.records.schema import CORE, Array
+from floodwall.records.schema import Array
 from floodwall.support.files import naming_a_full_disk
 
 MAPPED_ROWS = 1_000_000
 
 
 class Spill:
-    """Each row has a flow, its `number` in the input and, `with_core`, its record."""
+    """Each row has a flow, and its `number` in the input."""
 
-    def __init__(self, file: IO[bytes], with_core: bool) -> None:
-        self.layout = np.dtype([*FIELDS, ("number", "i8"), ("core", "f4", (len(CORE) * with_core,))], align=True)
+    def __init__(self, file: IO[bytes]) -> None:
+        self.layout = np.dtype([*FIELDS, ("number", "i8")], align=True)
         self.as_bytes = f"V{self.layout.itemsize}"  # far quicker to copy than field by field
         self._file, self.rows = file, 0
 
-    def rows_of(self, flows: Flows, first_number: int, core: Array | None) -> Array:
+    def rows_of(self, flows: Flows, first_number: int) -> Array:
         rows = np.zeros(len(flows), self.layout)
         for name, values in vars(flows).items():
             rows[name] = values
         rows["number"] = np.arange(first_number, first_number + len(flows))
-        if core is not None and rows["core"].size:
-            rows["core"] = core
         return rows
 
     def add(self, rows: Array) -> Array:

@@ -1,131 +1,128 @@
-"""From the victim model's scores to incidents that start, last and end."""
+"""From sightings to incidents that start, change and end."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
-from floodwall.detection.events import EndReason, Event, Sender, top_senders
-from floodwall.detection.evidence import Row
-from floodwall.detection.lists import Lists
+from floodwall.detection.events import EndReason, Event
+from floodwall.detection.evidence import Evidence
+from floodwall.detection.incidents import Incident, Strand
+from floodwall.detection.policy import Policy
+from floodwall.detection.sightings import Sighting, widest
 from floodwall.detection.windows import TICK, Window
-from floodwall.mitigation.match import Match
-from floodwall.mitigation.tcpdump import as_filter
 from floodwall.records.addresses import Target
 from floodwall.records.flows import Flows
 from floodwall.records.schema import Array
-from floodwall.records.vectors import Kind, Vector, vector_codes
+from floodwall.records.vectors import DNS, Kind, Vector, vector_codes
 
-THRESHOLD = 0.5
 # Hysteresis: what keeps an incident open is far less than what opens one.
-LINGERING_PEAK, LINGERING_BASELINE, LINGERING_SHARE = 0.001, 2, 0.1
-
-STEADY = EXPORT_SLACK = 10 * TICK
-_RATES = ("flows", "packets", "bits")
-_EVIDENCE = ("sources", "share", "mean_size", "size_entropy", "over_baseline", "record_flagged", "known_bad")
+LINGERING_PEAK, LINGERING_BASELINE, LINGERING_SHARE = 0.002, 2, 0.03
+EXPORT_SLACK = 10 * TICK
+DESCRIBED = 100  # open incidents a window have their match widened; more take turns
 
 
-@dataclass
-class Incident:
-    target: Target
-    onset: int
-    last_seen: int
-    peak: Row  # the busiest row so far, without its flows
-    senders: list[Sender] | None = None
-    score: float = 0.0
-    patience: int = 0  # how long its exporter may take to report its flows again
-    matches: dict[Vector, Match] = field(default_factory=dict)
-    ended: int | None = None
-    recent: dict[tuple[Target, Vector], list[tuple[int, Row]]] = field(default_factory=dict)  # with each window's start
-
-    def steadied(self, row: Row, start: int) -> Row:
-        """With its rates averaged over the last windows, since a router may stamp a second's flows with one time."""
-        earlier = self.recent.get((row.target, row.vector), [])
-        kept = self.recent[row.target, row.vector] = [
-            *(one for one in earlier if 0 < start - one[0] < STEADY),
-            (start, row),
-        ]
-        windows = (start - kept[0][0]) // TICK + 1
-        rates = {name: sum(one.features[name] for _, one in kept) / windows for name in _RATES}
-        return replace(row, features=row.features | rates)
-
-    def event(self, time: int, end_reason: EndReason | None = None) -> Event:
-        measured = self.peak.features
-        return Event(
-            event="end" if end_reason else "start",
-            victim=str(self.target),
-            time=time / 1e6,
-            vector=self.peak.vector.name,
-            vectors=[vector.name for vector in self.matches],
-            onset=self.onset / 1e6,
-            last_seen=min(self.last_seen, time) / 1e6,
-            score=round(self.score, 4),
-            flows_per_second=round(measured["flows"]),
-            packets_per_second=round(measured["packets"]),
-            bits_per_second=round(measured["bits"]),
-            spoofed=self.senders is None,
-            top_sources=self.senders or [],
-            filter=" or ".join(f"({as_filter(match, self.target)})" for match in self.matches.values()),
-            evidence={name: round(measured[name], 3) for name in _EVIDENCE},
-            reason=end_reason,
-        )
+def _is_rare_in_bulk(vector: Vector) -> bool:
+    return vector.kind in (Kind.HALF_OPEN, Kind.SYN_ACK, Kind.REPLY, Kind.ICMP, Kind.FRAGMENT) and vector.port != DNS
 
 
 class Tracker:
-    def __init__(self, lists: Lists, hold_seconds: float) -> None:
-        self._lists, self._hold = lists, round(hold_seconds * 1e6)
+    def __init__(self, policy: Policy, hold_seconds: float) -> None:
+        self._policy, self._hold = policy, round(hold_seconds * 1e6)
         self._open: dict[Target, Incident] = {}
+        self._prefixes: dict[Target, Incident] = {}  # the open ones, by their /16 or /48
         self._recent: list[Incident] = []  # open, or ended so lately that their flows may still be in the meter
+        self._turn = 0
 
-    def _covering(self, row: Row) -> Incident | None:
-        wide = self._open.get(row.target.prefix)
-        return wide if wide and row.vector in wide.matches else self._open.get(row.target)
+    def covering(self, target: Target, vector: Vector) -> Incident | None:
+        wide = self._prefixes.get(widest(target)) if self._prefixes else None
+        if wide and wide.target.holds(target) and (target.is_prefix or vector in wide.strands):
+            return wide
+        return self._open.get(target)
 
-    def under_attack(self, row: Row) -> bool:
-        return bool((incident := self._covering(row)) and row.vector in incident.matches)
+    def has_incident_at(self, target: Target) -> bool:
+        wide = self._prefixes.get(widest(target))
+        return target in self._open or bool(wide and (wide.target.holds(target) or target.holds(wide.target)))
 
-    def _absorb(self, incident: Incident, row: Row, score: float, window: Window) -> None:
-        flows = window.flows.take(row.members)
-        match, known = Match.of(row.vector, flows), incident.matches.get(row.vector)
-        incident.matches[row.vector] = known.widened(match) if known else match
-        incident.last_seen, incident.score = max(incident.last_seen, window.start + TICK), max(incident.score, score)
-        if window.live_at:
-            incident.patience = max(incident.patience, window.live_at - int(np.median(flows.start)) + EXPORT_SLACK)
-        if window.is_spread:
-            row = incident.steadied(row, window.start)
-        if row.features["packets"] >= incident.peak.features["packets"]:
-            incident.peak, incident.senders = row, top_senders(row.vector, flows, window.packets[row.members])
+    def _end(self, incident: Incident, time: int, reason: EndReason) -> Event:
+        incident.ended = time
+        del self._open[incident.target]
+        if incident.target.is_prefix:
+            del self._prefixes[widest(incident.target)]
+        return incident.event("end", time, list(incident.strands.values()), reason)
 
-    def _lingers(self, incident: Incident, row: Row, window: Window) -> bool:
-        if not (match := incident.matches.get(row.vector)) or row.vector.kind == Kind.ESTABLISHED:
-            return False  # ordinary connections must not hold a connection flood open
-        alike = match.matches(window.flows.take(row.members), np.full(len(row.members), row.vector.code)).mean()
-        floor = max(LINGERING_PEAK * incident.peak.features["flows"], LINGERING_BASELINE * row.baseline)
-        return bool(alike * row.features["flows"] >= floor and alike * row.features["share"] >= LINGERING_SHARE)
+    def _begin(self, target: Target, start: int) -> Incident:
+        self._open[target] = incident = Incident(target, start, start)
+        self._recent.append(incident)
+        if target.is_prefix:
+            self._prefixes[widest(target)] = incident
+        return incident
 
-    def judge(self, window: Window, rows: list[Row], scores: Array) -> Iterator[Event]:
-        opened = []
-        for row, score in zip(rows, scores.tolist(), strict=True):
-            incident = self._covering(row)
-            if score > THRESHOLD and row.could_be_flood:
-                if not incident:
-                    incident = self._open[row.target] = Incident(row.target, window.start, window.start, row)
-                    opened.append(incident)
-                self._absorb(incident, row, score, window)
-            elif incident and self._lingers(incident, row, window):
-                incident.last_seen = max(incident.last_seen, window.start + TICK)
-        self._recent += opened
-        yield from (incident.event(window.judged) for incident in opened)
+    def _widen(self, sightings: list[Sighting], window: Window) -> tuple[set[Target], list[Event]]:
+        """Give each /16 or /48 one prefix incident that holds all its sightings. Return the new ones, and any ends."""
+        covers: dict[Target, Target] = {}
+        for target in (sighting.target for sighting in sightings if sighting.target.is_prefix):
+            known = self._prefixes.get(network := widest(target))
+            cover = covers.get(network, known.target if known else target)
+            while not cover.holds(target):
+                cover = cover.widened(cover.host_bits + 1)
+            covers[network] = cover
+        started, ended = set(), []
+        for network, cover in covers.items():
+            if not (narrower := self._prefixes.get(network)) or narrower.target != cover:
+                ended += [self._end(narrower, window.judged, "widened")] if narrower else []
+                strands = narrower.strands if narrower else {}
+                self._begin(cover, window.start).strands = {vector: replace(one) for vector, one in strands.items()}
+                started.add(cover)
+        return started, ended
+
+    def take(self, sightings: list[Sighting], evidence: Evidence) -> Iterator[Event]:
+        window, (started, ended) = evidence.window, self._widen(sightings, evidence.window)
+        seen: dict[tuple[Target, Vector], list[Sighting]] = defaultdict(list)
+        for sighting in sightings:
+            if not (incident := self.covering(sighting.target, sighting.vector)):
+                started.add((incident := self._begin(sighting.target, window.start)).target)
+            seen[incident.target, sighting.vector].append(sighting)
+        joined: dict[Target, list[Strand]] = defaultdict(list)
+        self._turn, turns = self._turn + 1, len(seen) // DESCRIBED + 1
+        for number, ((target, _), parts) in enumerate(seen.items()):
+            incident, rows = self._open[target], [row for part in parts for row in part.rows]
+            whole = Sighting(evidence, target, rows, max(part.score for part in parts))
+            if strand := incident.absorb(whole, describe=(number + self._turn) % turns == 0):
+                joined[target].append(strand)
+            if window.live_at:
+                waited = window.live_at - int(np.median(window.flows.start[whole.members]))
+                incident.patience = max(incident.patience, waited + EXPORT_SLACK)
+        for target in dict.fromkeys(target for target, _ in seen if target in started or target in joined):
+            incident = self._open[target]
+            about = list(incident.strands.values()) if target in started else joined[target]
+            yield incident.event("start" if target in started else "update", window.judged, about)
+        yield from ended  # after the start of what replaces them, so that the victim is never left unguarded
+
+    def linger(self, evidence: Evidence, rows: Array) -> Iterator[int]:
+        """Keep an incident open on what is left of its flood. Yield the rows that do; ordinary traffic must not."""
+        seen = evidence.features
+        for row in rows.tolist():
+            target, vector = evidence.target(row), evidence.vector(row)
+            incident = self._prefixes.get(widest(target)) if target.is_prefix else self._open.get(target)
+            if not incident or not (strand := incident.strands.get(vector)) or vector.kind == Kind.ESTABLISHED:
+                continue
+            is_known = strand.has_baseline or (_is_rare_in_bulk(vector) and not seen.is_sampled[row])
+            floor = max(LINGERING_PEAK * strand.peak.packets, LINGERING_BASELINE * evidence.usual_packets[row])
+            flows = evidence.window.flows.take(evidence.members(row))
+            alike = strand.match.matches(flows, np.full(len(flows), vector.code))
+            alike = (alike & incident.target.covers(*flows.destinations)).mean()
+            if is_known and alike * seen.packets[row] >= floor and alike * seen.share[row] >= LINGERING_SHARE:
+                incident.last_seen = max(incident.last_seen, evidence.window.start + TICK)
+                yield row
 
     def expire(self, clock: int, everything: bool) -> Iterator[Event]:
         """End incidents that have been quiet for long enough, or all of them if the input has stopped."""
         for incident in list(self._open.values()):
             due = incident.last_seen + max(self._hold, incident.patience)
-            quiet = clock >= due
-            if quiet or everything:
-                incident.ended = min(clock, due)
-                del self._open[incident.target]
-                yield incident.event(incident.ended, "quiet" if quiet else "input ended")
+            if (quiet := clock >= due) or everything:
+                yield self._end(incident, min(clock, due), "quiet" if quiet else "input ended")
 
     def forget_before(self, time: int) -> None:
         """No flow that began before `time` is still to be judged."""
@@ -140,8 +137,8 @@ class Tracker:
             # A flood may begin too late in the window before its onset to stand out there.
             during = (flows.end >= incident.onset - TICK) & (flows.start <= (incident.ended or np.inf))
             if (suspect := during & incident.target.covers(*flows.destinations)).any():
-                for vector, match in incident.matches.items():
-                    reasons[suspect & match.matches(flows, codes)] = vector.name
-        reasons[self._lists.known_bad.contain(*flows.sources)] = "known bad source"
-        reasons[self._lists.never_drop.contain(*flows.sources)] = None
+                for strand in incident.strands.values():
+                    reasons[suspect & strand.match.matches(flows, codes)] = strand.name
+        reasons[self._policy.known_bad.contain(*flows.sources)] = "known bad source"
+        reasons[self._policy.spares(flows)] = None
         return reasons

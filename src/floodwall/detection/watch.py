@@ -1,19 +1,27 @@
-"""Both models over a stream of windows."""
+"""The engine: from a stream of windows to events and verdicts."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
+from floodwall.detection import notices
+from floodwall.detection.baselines import Baselines
+from floodwall.detection.cutting import steps_over
 from floodwall.detection.events import Event
-from floodwall.detection.evidence import Observer, as_columns, no_opinion
-from floodwall.detection.lists import NO_LISTS, Lists
+from floodwall.detection.evidence import Evidence, Observer
+from floodwall.detection.judges import THRESHOLD, Judge
+from floodwall.detection.notices import Notice, Notices
+from floodwall.detection.policy import NO_POLICY, Policy
+from floodwall.detection.sightings import sightings_in
 from floodwall.detection.tracker import Tracker
-from floodwall.detection.windows import GRACE, TICK, Step, steps_over
+from floodwall.detection.windows import GRACE, TICK, Step, Window
+from floodwall.records.addresses import Target
 from floodwall.records.flows import Flows
-from floodwall.records.schema import Array, Columns
-from floodwall.runtime.bundle import Bundle
+from floodwall.records.schema import Array
+from floodwall.records.vectors import vector_codes
 
 
 @dataclass(frozen=True)
@@ -33,21 +41,62 @@ class Verdicts:
 
 
 class Watch:
-    def __init__(self, bundle: Bundle, hold_seconds: float, lists: Lists = NO_LISTS) -> None:
-        self._victim = bundle.victim_model
-        self.tracker = Tracker(lists, hold_seconds)
+    """`on_trust`, the operator vouches that the traffic is ordinary, and the baselines learn all of it."""
 
-        def flagged(core: Columns) -> Array:
-            return bundle.model.score(core) > bundle.threshold
+    def __init__(
+        self,
+        judge: Judge,
+        hold_seconds: float,
+        policy: Policy = NO_POLICY,
+        baselines: Baselines | None = None,
+        on_trust: bool = False,
+    ) -> None:
+        self._judge, self._hold_seconds, self._policy, self._on_trust = judge, hold_seconds, policy, on_trust
+        self._observer, self._notices = Observer(baselines or Baselines(), policy), Notices()
+        self.tracker = Tracker(policy, hold_seconds)
 
-        self._observer = Observer(flagged if bundle.manifest.victim.uses_record_model else no_opinion, lists)
+    def _is_news(self, notice: Notice) -> bool:
+        return not self.tracker.has_incident_at(notice.target)
+
+    def _keep_from_learning(self, evidence: Evidence, flagged: Array) -> None:
+        still = flagged | notices.is_down(evidence)
+        still[list(self.tracker.linger(evidence, np.flatnonzero(evidence.was_attacked & ~flagged)))] = True
+        if not self._on_trust:
+            self._observer.stand_still(evidence, still, self._hold_seconds)
+            self._observer.unlearn(evidence, flagged & ~evidence.reading.is_surge & ~evidence.reading.is_settled)
+
+    def _judged(self, evidence: Evidence, full_links: list[Target]) -> Iterator[Event | Notice]:
+        scores = self._judge(evidence.features)
+        flagged, is_own = (scores > THRESHOLD) | evidence.is_over_limit, self._policy.is_own(evidence.hi, evidence.lo)
+        for network in full_links:  # where loud is enough to do harm
+            flagged |= network.covers(evidence.hi, evidence.lo) & notices.is_loud(evidence)
+        if flagged.any():
+            yield from self.tracker.take(list(sightings_in(evidence, flagged & is_own, scores)), evidence)
+            for outbound in sightings_in(evidence, flagged & ~is_own, scores):
+                yield Notice(notices.OUTBOUND, outbound.target, outbound.members)
+        yield from (one for one in notices.about_rows(evidence, is_own & ~flagged) if self._is_news(one))
+        self._keep_from_learning(evidence, flagged)
+
+    def _found_in(self, whole: Window) -> Iterator[Event]:
+        sent, full_links = np.flatnonzero(whole.packets), list(self._policy.full_links(whole))
+        if whole.is_overloaded and len(sent):
+            yield from self._notices.tell(Notice(notices.OVERLOAD, notices.covering(whole, sent), sent), whole)
+        for network in full_links if len(sent) else ():
+            is_its = network.covers(*whole.flows.destinations) | network.covers(*whole.flows.sources)
+            yield from self._notices.tell(Notice(notices.FULL_LINK, network, np.flatnonzero(is_its)), whole)
+        window = self._policy.watched(whole)
+        codes, found = vector_codes(window.flows), list[Event | Notice]()
+        if evidence := self._observer.observe(window, codes):
+            found += self._judged(evidence, full_links)
+        self._observer.learn(window, self._on_trust)
+        found += (one for one in notices.sweeps(window, codes) if self._is_news(one))
+        for one in found:
+            yield from self._notices.tell(one, window) if isinstance(one, Notice) else [one]
 
     def events(self, step: Step) -> Iterator[Event]:
-        if (window := step.window) and (rows := self._observer.rows(window)):
-            yield from self.tracker.expire(window.start, False)
-            yield from self.tracker.judge(window, rows, self._victim.score(as_columns(rows)))
-            for row in rows:
-                self._observer.learn(row, window, self.tracker.under_attack(row))
+        if step.window:
+            yield from self.tracker.expire(step.window.start, False)
+            yield from self._found_in(step.window)
         yield from self.tracker.expire(step.clock, step.paused)
         if step.paused:
             self._observer.restart()

@@ -15,6 +15,7 @@ _KINDS = {
     Kind.REQUEST: "udp dst port {port}",
     Kind.STREAM: "udp src port 443",
     Kind.UDP: "udp",
+    Kind.CONVERSATION: "udp",
     Kind.ICMP: "(icmp or icmp6)",
     Kind.FRAGMENT: "(ip[6:2] & 0x1fff != 0 or ip6[6] = 44)",
     Kind.OTHER: "not (tcp or udp or icmp or icmp6)",
@@ -33,6 +34,7 @@ def as_filter(match: Match, target: Target) -> str:
         f"dst {'net' if target.is_prefix else 'host'} {target}",
         _ICMP_ERRORS if vector.is_icmp_error else _KINDS[vector.kind].format(flags=flags, port=vector.port),
         _any_of([f"dst port {port}" for port in sorted(match.ports)]),
+        _any_of([f"src port {port}" for port in sorted(match.source_ports)]),
         _any_of([f"{window} = {size}" for size in sorted(match.windows) if size >= 0]),
         _any_of([f"src host {address_text(*source)}" for source in sorted(match.sources)[:NAMED_SOURCES]]),
     ]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from floodwall.records.hashing import mix
 from floodwall.records.schema import Array
 
 V4 = 0xFFFF << 32
@@ -69,9 +70,21 @@ def is_private(lo: Any) -> Any:
     )
 
 
-def prefix_lo(hi: Array, lo: Array) -> Array:
-    """The lower half of each address's /24, or of its /64."""
-    return np.where(is_v4(hi, lo), lo >> np.uint64(8) << np.uint64(8), np.uint64(0))
+def address_keys(hi: Array, lo: Array) -> Array:
+    """64 bits for each address, to group by. They are stored with the baselines, and so must never change."""
+    return mix(mix(hi) ^ lo)
+
+
+def without_last_bits(hi: Array, lo: Array, bits: Array | int) -> tuple[Array, Array]:
+    """The first address of the prefix that leaves this many of the 128 bits to its hosts."""
+    upper, lower = np.asarray(np.maximum(bits, 64) - 64, np.uint64), np.asarray(bits, np.uint64)
+    return hi >> upper << upper, lo >> lower << lower  # NumPy shifts by 64 or more to 0
+
+
+def is_multicast(hi: Array, lo: Array) -> Array:
+    """Or the broadcast to all."""
+    groups = is_v4(hi, lo) & ((lo >> np.uint64(28) & np.uint64(15) == 14) | (lo == V4 | 0xFFFFFFFF))
+    return groups | (hi >> np.uint64(56) == 255)
 
 
 class Target(NamedTuple):
@@ -79,19 +92,30 @@ class Target(NamedTuple):
 
     hi: int
     lo: int
-    is_prefix: bool  # a /24 or a /64
+    host_bits: int = 0  # 8 for an IPv4 /24, and 80 for an IPv6 /48
+
+    @classmethod
+    def of(cls, network: ipaddress.IPv4Network | ipaddress.IPv6Network) -> "Target":
+        return cls(*address_bits(str(network.network_address)), network.max_prefixlen - network.prefixlen)
+
+    @property
+    def is_prefix(self) -> bool:
+        return self.host_bits > 0
 
     @property
     def is_v4(self) -> bool:
         return self.hi == 0 and self.lo >> 32 == V4 >> 32
 
-    @property
-    def prefix(self) -> "Target":
-        return Target(self.hi, self.lo >> 8 << 8 if self.is_v4 else 0, True)
+    def widened(self, host_bits: int) -> "Target":
+        return Target(*divmod((self.hi << 64 | self.lo) >> host_bits << host_bits, 1 << 64), host_bits)
 
     def __str__(self) -> str:
-        length = "/24" if self.is_v4 else "/64"
-        return address_text(self.hi, self.lo) + (length if self.is_prefix else "")
+        length = (32 if self.is_v4 else 128) - self.host_bits
+        return address_text(self.hi, self.lo) + (f"/{length}" if self.is_prefix else "")
+
+    def holds(self, other: "Target") -> bool:
+        return other.host_bits <= self.host_bits and other.widened(self.host_bits) == self
 
     def covers(self, hi: Array, lo: Array) -> Array:
-        return (hi == self.hi) & ((prefix_lo(hi, lo) if self.is_prefix else lo) == self.lo)
+        hi, lo = without_last_bits(hi, lo, self.host_bits)
+        return (hi == self.hi) & (lo == self.lo)

@@ -1,4 +1,4 @@
-"""Hashes of records and addresses, and looking them up."""
+"""Hashes of records and addresses."""
 
 import numpy as np
 
@@ -20,8 +20,3 @@ def mix(value: Array) -> Array:
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return value ^ (value >> np.uint64(31))
-
-
-def among(keys: Array, known: Array) -> Array:
-    """Like `np.isin`, but `known` is sorted already."""
-    return known.take(np.searchsorted(known, keys), mode="clip") == keys if len(known) else np.zeros(len(keys), bool)

@@ -17,6 +17,7 @@ from floodwall.learning.evaluation.verdict import Verdict
 from floodwall.learning.synthesis.fidelity import Fidelity
 from floodwall.records.schema import COLUMNS, Columns
 from floodwall.reports.deployment import study_charts
+from floodwall.reports.incidents import tables_of
 from floodwall.reports.page import Trace, bars, chart, line, page
 from floodwall.reports.svg import cumulative
 
@@ -100,6 +101,7 @@ def render(run: Run) -> str:
         hardening=_hardening(run),
         distributions=distributions,
         curves=_curves(run),
+        incidents=tables_of(run.verdict.incidents),
         study=run.study,
         study_charts=study_charts(run.study),
     )

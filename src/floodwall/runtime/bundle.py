@@ -16,7 +16,7 @@ from floodwall.support.errors import CorruptBundleError, InputError
 from floodwall.support.files import read_json, write_bytes, write_json
 
 MANIFEST, REFERENCE = "manifest.json", "reference.parquet"
-RECORD_MODEL, VICTIM_MODEL, FAMILY_MODEL = "record.onnx", "victim.onnx", "family.onnx"  # the last is optional
+RECORD_MODEL, VICTIM_MODEL, FAMILY_MODEL = "record.onnx", "victim.onnx", "family.onnx"  # the last two are optional
 
 
 def _digest(content: bytes) -> str:

@@ -37,11 +37,13 @@ class ExportAgreement:
 
 @dataclass(frozen=True)
 class VictimModel:
+    """The incident model. With no features there is none, and the rule judges."""
+
     features: list[str]
-    uses_record_model: bool = False
+    uses_record_model: bool = False  # of earlier bundles, in whose version it has a part
     simulated: bool = True  # it has seen no capture
     simulated_rows: int = 0
-    captured_rows: dict[str, int] = field(default_factory=dict)  # by file
+    captured_rows: dict[str, int] = field(default_factory=dict)
     export_agreement: ExportAgreement | None = None
 
 

@@ -5,11 +5,11 @@ from numpy.typing import ArrayLike
 
 from floodwall.records.addresses import V4
 from floodwall.records.flows import ACK, FIN, PSH, SYN
-from floodwall.records.schema import TCP, UDP, Array
+from floodwall.records.schema import ICMP, TCP, UDP, Array
 from floodwall.sources.packets.packet import PACKET, in_time_order
 
 EPOCH = 1_700_000_000  # simulated time 0
-MSS = 1448
+MSS, ECHO_REQUEST = 1448, 8
 CLIENT, SERVER = True, False
 
 # The first windows of common operating systems.
@@ -75,6 +75,8 @@ class Conversations:
         packets["size"] = packets["length"] + (52 if self.protocol == TCP else 28)
         if self.protocol not in (TCP, UDP):  # as the capture reader leaves them
             packets["length"] = packets["src_port"] = packets["dst_port"] = 0
+        if self.protocol == ICMP:
+            packets["flags"] = ECHO_REQUEST if client else 0
         if self.protocol == TCP:
             packets["flags"] = flags
             packets["window"] = self._each(self.window)[who] if client and flags & SYN else 502

@@ -1,4 +1,4 @@
-"""Floods, one conversation of each. The attacker is the client."""
+"""The demo's floods, one conversation of each. The attacker is the client."""
 
 from collections.abc import Callable
 
@@ -49,32 +49,6 @@ def http(talk: Conversations) -> None:
     talk.handshake()
     talk.fetch(talk.between(20, 180), SEARCH_PAGE)
     talk.send(CLIENT, flags=RST, after=talk.spread(0.01, 1))
-
-
-def datagrams(
-    talk: Conversations, length: float, vary: int = 0, source: int | None = None, destination: int | None = None
-) -> None:
-    """One tool's or one reflector's datagrams, a few to each flow."""
-    talk.udp(destination or talk.between(1024, 65535))
-    talk.client_port = source or talk.client_port
-    talk.send(CLIENT, length, 0.001, times=talk.between(1, talk.rng.choice([1, 1, 4])), vary=vary)
-
-
-def segments(talk: Conversations, flags: int) -> None:
-    """TCP that belongs to no connection."""
-    talk.send(CLIENT, talk.rng.choice([0, 0, 0, 900]), 0.001, flags, times=talk.between(1, talk.rng.choice([1, 2])))
-    talk.send(SERVER, flags=RST, times=int(talk.rng.random() < 0.5 and not flags & RST))
-
-
-def portless(talk: Conversations, protocol: int) -> None:
-    talk.protocol = protocol
-    talk.send(
-        CLIENT,
-        talk.rng.choice([8, 56, 500, 1472]),
-        0.001,
-        times=talk.between(1, talk.rng.choice([1, 4])),
-        vary=talk.rng.choice([0, 200]),
-    )
 
 
 FAMILIES: dict[str, Callable[[Conversations], None]] = {"syn": syn, "udp": udp, "reflection": reflection, "http": http}

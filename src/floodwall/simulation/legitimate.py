@@ -6,7 +6,7 @@ import numpy as np
 
 from floodwall.records.flows import ACK, PSH, RST, SYN
 from floodwall.simulation import floods
-from floodwall.simulation.conversations import CLIENT, MSS, SERVER, Conversations
+from floodwall.simulation.conversations import CLIENT, SERVER, Conversations
 
 
 def web(talk: Conversations) -> None:
@@ -118,18 +118,6 @@ def api_call(talk: Conversations, uniform: bool = False, speaking: float = 1) ->
     ending = talk.rng.choice(3, 1 if uniform else talk.count, p=[0.65, 0.2, 0.15])
     talk.close(talk.spread(talk.rng.choice([0.002, 0.1, 1], np.size(ending)), 0.7), ending == 0)
     talk.send(CLIENT, flags=RST | ACK, after=talk.spread(0.05, 1), times=ending == 1)
-
-
-def download(talk: Conversations, rate: float, over_quic: bool) -> None:
-    """The client fetches `rate` full packets a second, for a second."""
-    if over_quic:
-        talk.udp(443)
-    else:
-        talk.handshake()
-    talk.send(CLIENT, 300, flags=PSH | ACK)
-    for _ in range(20):
-        talk.send(SERVER, MSS, 1 / rate, times=int(rate / 20))
-        talk.send(CLIENT, 30 * over_quic, after=0, times=int(rate / 100) + 1)
 
 
 # Each kind's share of the conversations on an ordinary network.

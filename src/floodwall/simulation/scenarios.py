@@ -1,195 +1,130 @@
-"""A few seconds at one address: floods, and the busy but innocent traffic that must not be taken for them."""
+"""Minutes of traffic in which many things happen, each at a host of its own."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from floodwall.records.flows import ACK, RST, SYN
+from floodwall.records.addresses import Target
 from floodwall.records.schema import Array
-from floodwall.simulation import floods, legitimate
-from floodwall.simulation.conversations import CLIENT, EPOCH, SERVER, Conversations, random_hosts
-from floodwall.simulation.scene import HOST, PREFIX, Scene, Script
+from floodwall.simulation.attacks import VECTORS, Attack, launch
+from floodwall.simulation.conversations import EPOCH
+from floodwall.simulation.innocents import INNOCENTS, visitors
+from floodwall.simulation.scene import HOST, Scene
 from floodwall.sources.packets.packet import PACKET, in_time_order
+
+LOW, HIGH = (600.0, 2000.0), (4000.0, 12_000.0)  # packets a second
+SLOW_ATTACK_SHARE = 0.1  # of those rates
+LEARNED_SHARE = 0.25  # of a scenario is given to `floodwall learn`
+SCENARIO_PLANS = 22  # at most, which bounds the memory
+LAST_ONSET = 16  # seconds before the end
+CARPETS = {"SYN flood over a prefix": "SYN flood", "reflection over a prefix": "reflection"}
+BESIDE = {"SYN flood on a busy server": "SYN flood", "reflection on a resolver": "DNS reflection"}
+ATTACKS = (*VECTORS, *CARPETS, *BESIDE)
+KNOWN_BY_SHAPE = ("SYN flood", "SYN-ACK reflection", "reflection", "ping flood", "fragment flood", *CARPETS)
+
+
+class Plan(NamedTuple):
+    name: str  # of an attack or an innocent
+    rate: float  # packets a second
+    is_new: bool = False  # its host has not been learned, and it is there from the start
+
+
+@dataclass(frozen=True)
+class Situation:
+    name: str
+    victim: Target
+    onset: float  # seconds, on the scenario's clock
+    attack: Attack | None = None
+    is_low: bool = False  # its rate
+    is_anywhere: bool = False  # an incident anywhere in the victim counts
 
 
 @dataclass(frozen=True)
 class Scenario:
-    name: str
+    situations: list[Situation]
+    learned: Array  # ordinary packets, from before the others
     packets: Array
-    attack: Array  # the attack's own packets; empty if there is none
-    spread: bool = False  # the victim is the prefix
-
-    def inbound(self) -> "Scenario":
-        """As a tap that sees one direction has it."""
-        return replace(self, packets=self.packets.compress(self.packets["dst_lo"] >> np.uint64(8) == PREFIX >> 8))
+    attack: Array  # those among them that are an attack's, or answer one
 
 
-def _quiet(scene: Scene, rate: float) -> None:
-    for script, share in legitimate.MIX.items():
-        scene.visit(script, rate * share, outward=scene.rng.random() < 0.5)
-
-
-def _crowd(scene: Scene, rate: float, start: float = -1, pool: int | None = None, spread: bool = False) -> None:
-    scene.visit(
-        partial(legitimate.api_call, uniform=scene.rng.random() < 0.5, speaking=scene.rng.choice([0, 0.9, 1, 1])),
+def draw_attack(vector: str, scene: Scene, rate: float) -> Attack:
+    """As the tools and botnets in use send it."""
+    rng, is_reflected = scene.rng, "reflection" in vector
+    if VECTORS[vector].connects:
+        rate *= SLOW_ATTACK_SHARE if vector == "slow attack" else 1
+        return Attack(vector, rate, senders=int(rng.choice([1, 10, 50, 200])), seconds=12)
+    senders = int(rng.choice([100, 3000] if is_reflected else [0, 0, 40, 1000]))
+    return Attack(
+        vector,
         rate,
-        start,
-        pool,
-        spread=spread,
+        senders,
+        size=int(scene.log_uniform(50 if is_reflected else 1, 1400)),
+        vary=int(rng.choice([0, 0, 300])) * (vector != "answered UDP flood"),
+        seconds=10 if rate < HIGH[0] else 4,
+        many_ports=rng.random() < 0.3,
+        same_flows=vector in ("UDP flood", "ACK or RST flood", "TCP data with no connection") and rng.random() < 0.4,
     )
-    scene.visit(legitimate.failed_connection, rate * scene.rng.uniform(0, 0.04), start, pool, spread=spread)
 
 
-def _download(scene: Scene, rate: float) -> None:
-    for _ in range(streams := int(scene.rng.choice([1, 1, 4, 16]))):
-        talk = Conversations(scene.rng, np.array([scene.rng.uniform(-0.3, 1)]), HOST, random_hosts(scene.rng, 1))
-        legitimate.download(talk, rate / streams, scene.rng.random() < 0.3)
-        scene.ordinary.append(talk.packets())
+def _attack(name: str, scene: Scene, onset: float, rate: float) -> Attack:
+    attack = draw_attack((CARPETS | BESIDE).get(name, name), scene, rate)
+    if name in CARPETS:
+        attack = replace(attack, host_bits=int(scene.rng.choice([8, 10, 12, 16])), senders=3000)
+    elif name == "SYN flood on a busy server":
+        INNOCENTS["busy web server"].build(scene, 1500, -2)
+    elif name == "reflection on a resolver" or name == "DNS query flood":
+        INNOCENTS["resolver" if name in BESIDE else "DNS server"].build(scene, scene.log_uniform(30, 200), -2)
+    launch(scene, attack, onset)
+    return attack
 
 
-def _office(scene: Scene, rate: float) -> None:
-    for script in (legitimate.api_call, legitimate.lookup, legitimate.quic):
-        scene.visit(
-            script,
-            rate / 3,
-            pool=None if script is legitimate.api_call else 30,
-            outward=True,
-            spread=scene.rng.random() < 0.5,
-        )
+def between(parts: Iterable[Array], start: float, end: float) -> Array:
+    """As a tap sees them that starts in the middle of things."""
+    packets = np.concatenate([np.empty(0, PACKET), *parts], dtype=PACKET)
+    return packets.compress((packets["time"] >= (EPOCH + start) * 1e6) & (packets["time"] < (EPOCH + end) * 1e6))
 
 
-def _chatter(scene: Scene, rate: float) -> None:
-    """Small bursts of the things that floods are made of: scans, peer-to-peer traffic, pings."""
-    for name in scene.rng.choice(list(_FLOODS)[:9], 3):
-        scene.visit(
-            _FLOODS[name](scene),
-            rate / 3,
-            scene.rng.uniform(-1, 2),
-            scene.rng.choice([1, 20, 0]),
-            spread=scene.rng.random() < 0.2,
-        )
+def host_number(number: int) -> int:
+    """Each in a /16 of its own, and the first is HOST."""
+    return HOST - (number << 16)
 
 
-def _tunnel(scene: Scene, rate: float) -> None:
-    talk = Conversations(scene.rng, np.zeros(1), random_hosts(scene.rng, 1), HOST)
-    talk.udp(talk.between(1024, 65535))
-    talk.client_port = scene.rng.choice([1194, 4500, 3478, 51820, 20_000])
-    talk.protocol = scene.rng.choice([talk.protocol] * 3 + [47, 50])
-    talk.send(CLIENT, scene.log_uniform(60, 1400), 1 / rate, times=int(rate * 2), vary=scene.rng.choice([0, 600]))
-    talk.send(SERVER, 60, -1.9)
-    scene.ordinary.append(talk.packets())
+def scenario(plans: Sequence[Plan], rng: np.random.Generator, seconds: float) -> Scenario:
+    """Each plan is played at a host of its own, which also has a few ordinary visitors."""
+    start, situations = LEARNED_SHARE * seconds, []
+    learned, watched, attacks = list[Array](), list[Array](), list[Array]()
+    for number, (name, rate, is_new) in enumerate(plans):
+        scene, innocent = Scene(rng, seconds, host_number(number)), INNOCENTS.get(name)
+        onset = start if is_new else rng.uniform(start + 1, max(seconds - LAST_ONSET, start + 1))
+        visitors(scene, scene.log_uniform(1, 12))
+        if innocent:
+            innocent.build(scene, rate, -2 if innocent.is_steady else onset)
+            situations.append(Situation(name, Target(0, scene.host), onset))
+        else:
+            attack = _attack(name, scene, onset, rate)
+            victim = Target(0, scene.host).widened(attack.host_bits)
+            situations.append(Situation(name, victim, onset, attack, is_low=rate < HIGH[0]))
+        learned += [] if is_new else [between(scene.ordinary, 0, start)]
+        watched.append(between(scene.ordinary, start, seconds))
+        attacks.append(between(scene.attack, start, seconds))
+    return Scenario(
+        situations,
+        in_time_order(between(learned, 0, start)),
+        in_time_order(*watched, *attacks),
+        between(attacks, 0, seconds),
+    )
 
 
-def _collector(scene: Scene, rate: float) -> None:
-    for script in (legitimate.clock_sync, legitimate.telemetry, legitimate.export):
-        scene.visit(script, rate * scene.log_uniform(0.1, 1), scene.rng.choice([-3, 1.2]))
-
-
-def _flash_crowd(scene: Scene, rate: float) -> None:
-    _crowd(scene, rate, start=scene.rng.uniform(0, 2.5), pool=scene.rng.choice([0, 0, 50, 250]))
-
-
-def _proxy(scene: Scene, rate: float) -> None:
-    _crowd(scene, rate, start=scene.rng.choice([-1, 1.2]), pool=scene.rng.choice([1, 4, 40]))
-
-
-def _lookups(scene: Scene, rate: float, pools: list[int], outward: bool) -> None:
-    scene.visit(legitimate.lookup, rate, scene.rng.choice([-1, 1.2]), scene.rng.choice(pools), outward)
-
-
-# Each builds its traffic at a rate drawn from its range: connections, queries or packets a second.
-BENIGN: dict[str, tuple[Callable[[Scene, float], None], float, float]] = {
-    "flash crowd": (_flash_crowd, 500, 8000),
-    "busy web server": (_crowd, 200, 8000),
-    "busy DNS server": (partial(_lookups, pools=[0, 50, 2000], outward=False), 300, 20_000),
-    "busy resolver": (partial(_lookups, pools=[4, 300, 0], outward=True), 300, 12_000),
-    "download": (_download, 5000, 100_000),
-    "behind a proxy": (_proxy, 30, 5000),
-    "server farm": (partial(_crowd, spread=True), 500, 6000),
-    "office": (_office, 200, 4000),
-    "tunnel": (_tunnel, 500, 12_000),
-    "collector": (_collector, 200, 4000),
-    "chatter": (_chatter, 60, 280),
-}
-
-_FLOODS: dict[str, Callable[[Scene], Script]] = {
-    "SYN flood": lambda scene: partial(floods.syn, one_tool=scene.rng.random() < 0.7),
-    "UDP flood": lambda scene: partial(
-        floods.datagrams, length=scene.log_uniform(1, 1400), vary=scene.rng.choice([0, 0, 500])
-    ),
-    "reflection": lambda scene: partial(
-        floods.datagrams,
-        length=scene.log_uniform(50, 1400),
-        vary=scene.rng.choice([0, 20, 900]),
-        source=scene.rng.choice([19, 123, 161, 389, 1900, 4500, 11211]),
-    ),
-    "DNS reflection": lambda scene: partial(
-        floods.datagrams, length=scene.rng.uniform(700, 1472), vary=scene.rng.choice([0, 600]), source=53
-    ),
-    "SYN-ACK reflection": lambda scene: partial(floods.segments, flags=SYN | ACK),
-    "ACK flood": lambda scene: partial(floods.segments, flags=scene.rng.choice([ACK, RST, 0])),
-    "ICMP flood": lambda scene: partial(floods.portless, protocol=1),
-    "fragment flood": lambda scene: partial(floods.portless, protocol=44),
-    "protocol flood": lambda scene: partial(floods.portless, protocol=47),
-    "QUIC reflection": lambda scene: partial(
-        floods.datagrams, length=1200, vary=scene.rng.choice([0, 150]), source=443
-    ),
-    "service flood": lambda scene: partial(
-        floods.datagrams, length=scene.rng.uniform(700, 1400), destination=scene.rng.choice([53, 123])
-    ),
-    "HTTP flood": lambda scene: floods.http,
-}
-FEW_FAST_FLOWS = "a few very fast flows"
-ATTACKS = (
-    *_FLOODS,
-    "SYN flood on a busy server",
-    "SYN flood over a /24",
-    "reflection over a /24",
-    "reflection on a resolver",
-    FEW_FAST_FLOWS,
-)
-
-
-def _attack(scene: Scene, name: str, rate: float | None) -> None:
-    rng, start = scene.rng, scene.rng.choice([0, scene.rng.uniform(0, 2), scene.rng.uniform(0, 2)])
-    if name == FEW_FAST_FLOWS:
-        count, packets = rng.choice([1, 3, 20]), rate or scene.log_uniform(30_000, 80_000)
-        talk = Conversations(rng, np.full(count, start), random_hosts(rng, count), HOST)
-        talk.udp(talk.between(1024, 65535))
-        talk.protocol = rng.choice([talk.protocol, talk.protocol, 1, 44])
-        talk.send(CLIENT, scene.log_uniform(1, 1400), count / packets, times=int(packets / count))
-        scene.attack.append(talk.packets())
-        return
-    rate = rate or scene.log_uniform(*((600, 3000) if name == "HTTP flood" else (200, 10_000)))
-    if "busy server" in name:
-        _crowd(scene, min(rate * scene.log_uniform(0.2, 4), 6000))
-    elif "resolver" in name:
-        scene.visit(legitimate.lookup, scene.log_uniform(500, 4000), pool=300, outward=True)
-    vector = name.partition(" on ")[0].partition(" over ")[0]
-    # With no ports, or with a port that the kind fixes, many flows need many senders.
-    few = [1, 30, 300] if vector in ("SYN flood", "UDP flood", "ACK flood") else [300, 3000]
-    pool = rng.choice([3, 10, 25]) if name == "HTTP flood" else rng.choice([0, 0, *few])
-    scene.flood(_FLOODS[vector](scene), rate, start, pool, "/24" in name)
-
-
-def scenario(name: str, rng: np.random.Generator, rate: float | None = None) -> Scenario:
-    """The named scenario. Whatever is not given is drawn."""
-    scene = Scene(rng)
-    if rng.random() < 0.7:
-        _quiet(scene, scene.log_uniform(2, 60))
-    if name in BENIGN:
-        build, low, high = BENIGN[name]
-        build(scene, rate or scene.log_uniform(low, high))
-    else:
-        _attack(scene, name, rate)
-
-    def seen(parts: list[Array]) -> Array:
-        """The tap starts in the middle of things."""
-        packets = np.concatenate(parts, dtype=PACKET)
-        second = packets["time"] / 1e6 - EPOCH
-        return packets.compress((second >= 0) & (second < scene.seconds))
-
-    attack = seen(scene.attack)
-    return Scenario(name, in_time_order(seen(scene.ordinary), attack), attack, "/24" in name)
+def plans_of_every_kind(rng: np.random.Generator, left_out: Sequence[str] = ()) -> list[list[Plan]]:
+    """For a few scenarios: each innocent once, and each attack at a low rate and at a high one."""
+    kinds = [(name, rates, name in KNOWN_BY_SHAPE) for name in ATTACKS for rates in (LOW, HIGH)]
+    kinds += [(name, innocent.rates, not innocent.must_be_learned) for name, innocent in INNOCENTS.items()]
+    plans = [
+        Plan(name, Scene(rng).log_uniform(*rates), is_new=may_be_new and rng.random() < 0.3)
+        for name, rates, may_be_new in kinds
+        if name not in left_out
+    ]
+    count = len(plans) // SCENARIO_PLANS + 1
+    return [plans[first::count] for first in range(count)]

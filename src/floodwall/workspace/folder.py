@@ -49,6 +49,11 @@ class Workspace:
         return self.root / "traffic"
 
     @property
+    def baselines(self) -> Path:
+        """What `floodwall learn` has found to be usual."""
+        return self.root / "baselines" / "baselines.npz"
+
+    @property
     def state(self) -> Path:
         """What belongs to this machine: locks, links and Prefect's database."""
         return self.root / ".floodwall"

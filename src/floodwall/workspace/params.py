@@ -1,6 +1,7 @@
 """Every setting and its default. params.yaml says what each means."""
 
 import ipaddress
+import re
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -116,7 +117,9 @@ class HybridParams(Strict):
 
 
 class VictimParams(Strict):
-    scenarios: PositiveInt = 7
+    scenarios: NonNegativeInt = 2
+    seconds: Annotated[float, Field(ge=24, le=600)] = 120
+    attacker_rounds: NonNegativeInt = 3
 
 
 class ThresholdParams(Strict):
@@ -142,6 +145,9 @@ class GateParams(Strict):
     min_attack_rows: PositiveInt = 200
     min_benign_rows: PositiveInt = 500
     floods_in_time: Share = 0.9
+    low_rate_floods: Share = 0.6
+    unseen_floods: Share = 0.75
+    weakest_vector: Share = 0.3
     false_incidents: NonNegativeInt = 0
     scenarios: PositiveInt = 2
 
@@ -169,27 +175,46 @@ class Tolerance(Strict):
 class PromoteParams(Strict):
     automatic: bool = True
     tolerance: Tolerance = Tolerance()
+    incident_tolerance: Share = 0.05
 
 
 GATE_METRICS = tuple(Tolerance.model_fields)
-
-
-class DetectParams(Strict):
-    own_networks: list[str] = []
-    never_drop: list[str] = []
-    known_bad: list[str] = []
-    hold_seconds: Annotated[float, Field(ge=2)] = 15
-    hook: list[str] = []
-    hook_seconds: PositiveFloat = 10
 
 
 def _network(text: str) -> str:
     return str(ipaddress.ip_network(text.strip(), strict=False))
 
 
+def _traffic(text: str) -> str:
+    found = re.fullmatch(r"all|icmp|gre|esp|fragments|(?:tcp|udp)(?:/(\d+))?", text := text.strip().lower())
+    if not found or int(found[1] or 0) > 65535:
+        raise ValueError("write all, tcp, udp, icmp, gre, esp or fragments, or add a port, as in udp/4500")
+    return text
+
+
+Prefix = Annotated[str, AfterValidator(_network)]
+
+
+class LimitParams(Strict):
+    capacity_mbps: PositiveFloat | None = None
+    max_mbps: PositiveFloat | None = None
+    max_packets: PositiveFloat | None = None
+    exempt: list[Annotated[str, AfterValidator(_traffic)]] = []
+
+
+class DetectParams(Strict):
+    own_networks: list[str] = []
+    never_drop: list[str] = []
+    known_bad: list[str] = []
+    networks: dict[Prefix, LimitParams] = {}
+    hold_seconds: Annotated[float, Field(ge=2)] = 15
+    hook: list[str] = []
+    hook_seconds: PositiveFloat = 10
+
+
 class ExportParams(Strict):
     exporters: list[str] = []
-    sampling_rates: dict[Annotated[str, AfterValidator(_network)], Annotated[float, Field(ge=1)]] = {}
+    sampling_rates: dict[Prefix, Annotated[float, Field(ge=1)]] = {}
 
 
 class RouterParams(Strict):

@@ -21,13 +21,15 @@ SERVICE = "serving/service.py"
 _RELEASED = {
     "2aba1180ebeab6cf",  # .gitignore
     "31c12acf54ba60f2",  # dvc.yaml
+    "bd747f54b1feac76",  # dvc.yaml
+    "872374c0fff1d091",  # .gitignore
     "9039bca66ef32192",  # flows/monitoring.py
     "5b28aa876d3259d0",  # flows/schedule.py
     "d17858669bc79533",  # flows/training.py
     "8f8a1e723dccde79",  # serving/service.py
 }
 # What no longer works in the first release's files: they named Floodwall's modules, and hid the metrics from Git.
-_OUTDATED = re.compile(rb"(?m)^\s*from floodwall\.\w|\$\{code\}/stages/|^/reports/\r?$")
+_OUTDATED = re.compile(rb"(?m)^\s*from floodwall\.\w|\$\{code\}/stages/|^/reports/\r?$|build/windows\.parquet")
 
 
 def template_files() -> Iterator[str]:

@@ -38,14 +38,12 @@ class Taken:
 
     tally: Tally
     spilled: list[Path]
-    windows: pl.DataFrame | None
 
 
 @dataclass(frozen=True)
 class Intake:
     tallies: dict[DataFile, Tally]
     spilled: list[Path]
-    windows: pl.DataFrame  # the victim model's rows, from the captures
 
 
 def _batches(piece: Piece, rules: Rules, params: DataParams) -> Iterator[Batch]:
@@ -64,12 +62,7 @@ def _take(params: DataParams, folder: Path, piece: LabelledPiece) -> Iterator[Ta
     for rows in trainable(_batches(piece, piece.rules, params), params.labels, piece.rules, tally):
         stems.append(folder / uuid4().hex)  # a piece may be read twice, even at once
         spill(rows.with_columns(source=pl.lit(file.source), held_out=held_out), stems[-1])
-    windows = None
-    if holds_packets(file.path) and not held_out:
-        from floodwall.learning.datasets.windows import captured_rows
-
-        windows = captured_rows(file.path, piece.rules, params.labels).with_columns(file=pl.lit(str(file.name)))
-    yield Taken(tally, stems, windows)
+    yield Taken(tally, stems)
 
 
 def _check(file: DataFile, tally: Tally, params: DataParams) -> None:
@@ -99,14 +92,12 @@ def take_in(rules: Mapping[DataFile, Rules], params: DataParams, folder: Path, s
         for file in rules
         for piece in ([Piece(file.path)] if rules[file].timed else pieces_of(file.path))
     ]
-    tallies, spilled, windows = dict.fromkeys(rules, Tally()), [], [pl.DataFrame(schema={"file": pl.String})]
+    tallies, spilled = dict.fromkeys(rules, Tally()), []
     results = read_pieces(partial(_take, params, folder), pieces, partial(spread, scheduler))
     for file, of_file in groupby(track(results, "Reading", "piece", len(pieces)), lambda result: result[0].file):
         for _, taken in of_file:
             tallies[file] += taken.tally
             spilled += taken.spilled
-            if taken.windows is not None:
-                windows.append(taken.windows)
         _check(file, tallies[file], params)
     require_use(rules, {file: tally.ruled for file, tally in tallies.items()})
-    return Intake(tallies, spilled, pl.concat(windows, how="diagonal"))
+    return Intake(tallies, spilled)

@@ -8,7 +8,7 @@ import polars as pl
 
 from floodwall.learning.evaluation.figures import Figures
 from floodwall.learning.evaluation.gates import Check, error, is_ceiling, shown
-from floodwall.learning.evaluation.scenarios import Played
+from floodwall.learning.incidents.results import Contest
 from floodwall.workspace.params import Params
 
 TARGET_FACTORS = (0.1, 0.5, 1, 2, 5, 20)  # of threshold.target_fpr, each tried on validation
@@ -100,14 +100,13 @@ def on_records(
     return Advice(_failure(check), _on_which_rows(check, test, errors), settings)
 
 
-def on_scenarios(check: Check, played: list[Played]) -> Advice:
-    if check.metric == "floods_in_time":
-        wrong, what = [one.name for one in played if one.is_gated_flood and not one.in_time], "were missed or late"
+def on_incidents(check: Check, contest: Contest) -> Advice:
+    outcomes = contest.test[contest.winner]
+    if check.metric == "false_incidents":
+        wrong, what = [one.case for one in outcomes if not one.case.is_flood and one.targets], "Incidents opened on"
     else:
-        wrong, what = [one.name for one in played if one.is_false_alarm], "opened an incident"
-    return Advice(
-        _failure(check),
-        f"{len(wrong)} simulated scenarios {what}: {', '.join(sorted(set(wrong)))}.",
-        "The victim model learns from victim.scenarios of each kind, and from any captures in data.source, so a "
-        "wrongly labelled capture can cause this. The record model's threshold does not bear on it.",
-    )
+        wrong, what = [one.case for one in outcomes if one.case.is_flood and not one.in_time], "Missed or late were"
+    remedy = f"The {contest.winner} judges incidents, and the record model's threshold does not bear on them."
+    if any(case.is_recorded for case in wrong):
+        remedy += " `floodwall detect` on your benign files shows whether one holds a flood, which must be labelled so."
+    return Advice(_failure(check), f"{what}: {', '.join(sorted({case.name for case in wrong}))}.", remedy)

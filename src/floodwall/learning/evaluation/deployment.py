@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from floodwall.detection.judges import judge_of
 from floodwall.detection.watch import Verdicts, Watch
 from floodwall.records.addresses import V4
 from floodwall.records.hashing import mix
@@ -114,7 +115,7 @@ def three_phases(
 
     seconds, alarm = 3 * PHASE // 1_000_000, None
     counts = np.zeros((2, 2, seconds), int)  # by attack, dropped, second
-    for found in Watch(bundle, hold_seconds).over(packets, verdicts=True):
+    for found in Watch(judge_of(bundle), hold_seconds).over(packets, verdicts=True):
         if isinstance(found, Verdicts):
             flows = found.flows
             attack = (flows.src_hi != PEERS) & (flows.dst_hi != PEERS)

@@ -15,10 +15,13 @@ TITLES = {
     "source_recall": "Recall on source",
     "source_fpr": "False positives on source",
     "family_recall": "Recall on family",
-    "floods_in_time": "Floods caught within 1 s",
-    "false_incidents": "Incidents on busy benign traffic",
+    "floods_in_time": "Floods caught in time",
+    "low_rate_floods": "Low-rate floods caught",
+    "unseen_floods": "Unseen kinds of flood caught",
+    "weakest_vector": "Weakest vector's floods caught",
+    "false_incidents": "Incidents on ordinary traffic",
 }
-SCENARIO_METRICS = ("floods_in_time", "false_incidents")  # measured on simulated traffic, not on the test split
+INCIDENT_METRICS = ("floods_in_time", "low_rate_floods", "unseen_floods", "weakest_vector", "false_incidents")
 
 
 def is_ceiling(metric: str) -> bool:
@@ -53,8 +56,8 @@ class Check:
         return self.allows(self.value)
 
     @property
-    def simulated(self) -> bool:
-        return self.metric in SCENARIO_METRICS
+    def is_of_incidents(self) -> bool:
+        return self.metric in INCIDENT_METRICS
 
     @property
     def title(self) -> str:

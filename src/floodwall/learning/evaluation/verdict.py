@@ -4,16 +4,15 @@ from dataclasses import dataclass
 
 from floodwall.learning.evaluation.advice import Advice
 from floodwall.learning.evaluation.gates import Check
-from floodwall.learning.evaluation.scenarios import Played
+from floodwall.learning.incidents.results import Contest
 
 
 @dataclass(frozen=True)
 class Verdict:
     winner: str  # a detector's name
     version: str
-    checks: dict[str, list[Check]]  # by detector; only the winner's include the scenarios
-    scenarios: list[Played]
-    uses_record_model: bool
+    checks: dict[str, list[Check]]  # by detector; only the winner's include those on incidents
+    incidents: Contest
     advice: list[Advice]  # one for each gate that the winner failed
 
     @property

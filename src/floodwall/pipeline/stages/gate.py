@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import polars as pl
 
 from floodwall.learning.datasets.summary import DataSummary
@@ -7,9 +5,9 @@ from floodwall.learning.evaluation import advice
 from floodwall.learning.evaluation.figures import Evaluated, Figures
 from floodwall.learning.evaluation.gates import Check, checks, pick_winner
 from floodwall.learning.evaluation.reference import reference_sample
-from floodwall.learning.evaluation.scenarios import leaves_ordinary_connections_alone, scenario_checks, try_scenarios
 from floodwall.learning.evaluation.thresholds import set_threshold
 from floodwall.learning.evaluation.verdict import Verdict
+from floodwall.learning.incidents.results import Contest
 from floodwall.pipeline.artifacts import BASELINE, Artifacts
 from floodwall.pipeline.stages.evaluate import exported, trial_on
 from floodwall.runtime.bundle import FAMILY_MODEL, RECORD_MODEL, VICTIM_MODEL, Bundle
@@ -22,22 +20,21 @@ def _bundle(workspace: Workspace, winner: str, evaluated: Evaluated) -> Bundle:
     artifacts = Artifacts(workspace)
     data, model = artifacts.read("ingested/summary", DataSummary), exported(artifacts, winner)
     notes = artifacts.read(f"models/{winner}/notes", dict)
-    trusted = data.meter == "java" and leaves_ordinary_connections_alone(
-        model, evaluated.threshold, workspace.params.seed
-    )
     manifest = Manifest(
         name=winner,
         features=list(model.features),
         threshold=evaluated.threshold,
         meter=data.meter,
         data=TrainingData(data.simulated, data.hash, data.distinct, data.groups),
-        victim=replace(artifacts.read("victim/notes", VictimModel), uses_record_model=trusted),
+        victim=artifacts.read("victim/notes", VictimModel),
         operating_curve=evaluated.test.curve,
         training=notes,
         lineage=Lineage(evaluated.test.numbers(), data.hash),
         families=notes["families"],
     )
-    graphs = {RECORD_MODEL: model.graph, VICTIM_MODEL: artifacts.graph("victim/model")}
+    graphs = {RECORD_MODEL: model.graph}
+    if manifest.victim.features:
+        graphs[VICTIM_MODEL] = artifacts.graph("victim/model")
     if manifest.families:
         graphs[FAMILY_MODEL] = artifacts.graph(f"models/{winner}/family")
     return Bundle(manifest, graphs)
@@ -79,9 +76,7 @@ def run(workspace: Workspace) -> None:
 
     tables = {name: checks(one.test, params.gate) for name, one in evaluated.items()}
     told = _explain(workspace, bundle, [check for check in tables[winner] if not check.passed], evaluated[winner].test)
-    played = try_scenarios(bundle, params.gate.scenarios, params.detect.hold_seconds, params.seed)
-    on_scenarios = scenario_checks(played, params.gate)
-    tables[winner] += on_scenarios
-    told += [advice.on_scenarios(check, played) for check in on_scenarios if not check.passed]
-    uses_record_model = bundle.manifest.victim.uses_record_model
-    artifacts.write("gated/verdict", Verdict(winner, bundle.version, tables, played, uses_record_model, told))
+    contest = artifacts.read("victim/contest", Contest)
+    tables[winner] += (on_incidents := contest.checks(params.gate))
+    told += [advice.on_incidents(check, contest) for check in on_incidents if not check.passed]
+    artifacts.write("gated/verdict", Verdict(winner, bundle.version, tables, contest, told))

@@ -4,6 +4,7 @@ import shutil
 import polars as pl
 
 from floodwall.learning.datasets import labelled as dataset
+from floodwall.learning.datasets import recordings
 from floodwall.learning.datasets.ingesting import take_in
 from floodwall.learning.datasets.intake import Tally
 from floodwall.learning.datasets.merging import merge
@@ -44,9 +45,10 @@ def run(workspace: Workspace) -> None:
     files, passed_over = find_files(workspace.root / params.source)
     check_patterns(params.hold_out, files, "params.yaml: data.hold_out")
 
+    rules = rules_for(files)
     spill = artifacts.path("ingested/.spill")  # inside the output, so that DVC clears what a killed run leaves
     try:
-        intake = take_in(rules_for(files), params, spill, workspace.params.dask.scheduler)
+        intake = take_in(rules, params, spill, workspace.params.dask.scheduler)
         tallies, meter = intake.tallies, _one_meter(intake.tallies)
         merged = merge(intake.spilled, params.max_family_rows)
     finally:
@@ -55,7 +57,7 @@ def run(workspace: Workspace) -> None:
     splits = dataset.split(merged.records, params.validation_share, params.test_share)
     for name, rows in splits.items():
         artifacts.write_table(f"ingested/{name}", rows)
-    artifacts.write_table("windows", intake.windows)
+    recordings.save(recordings.record(rules, params, are_exports=meter == "export"), artifacts.path("recorded"))
     groups = merged.records.group_by("source", "family").agg(distinct=pl.len(), rows=pl.col("count").sum())
     summary = DataSummary(
         meter=meter,

@@ -2,10 +2,14 @@ import subprocess
 from dataclasses import replace
 from importlib.metadata import version
 
+from floodwall.detection.judges import judge_of
 from floodwall.learning.datasets.summary import DataSummary
 from floodwall.learning.evaluation.figures import Evaluated, Figures
 from floodwall.learning.evaluation.gates import regressions
 from floodwall.learning.evaluation.verdict import Verdict
+from floodwall.learning.incidents.cases import Case, Cases
+from floodwall.learning.incidents.outcomes import figures_of, outcomes_of
+from floodwall.learning.incidents.results import shortfalls
 from floodwall.learning.synthesis.fidelity import Fidelity
 from floodwall.pipeline.artifacts import BASELINE, Artifacts
 from floodwall.pipeline.decision import Decision, decision_path, in_experiment
@@ -47,6 +51,17 @@ def _measure(champion: Bundle, workspace: Workspace, split: str) -> Figures | No
     return trial.run(champion.model.score, champion.threshold)
 
 
+def _worse_on_incidents(workspace: Workspace, winner: Bundle, champion: Bundle) -> list[str]:
+    if not winner.manifest.victim.features and not champion.manifest.victim.features:
+        return []  # the rule judges for both
+    artifacts = Artifacts(workspace)
+    cases = Cases(artifacts.read("victim/validation", list[Case]), artifacts.table("victim/validation"))
+    mine, theirs = (figures_of(outcomes_of(judge_of(bundle), cases)) for bundle in (winner, champion))
+    if mine["false_incidents"] <= workspace.params.gate.false_incidents < theirs["false_incidents"]:
+        return []  # a champion that raises false alarms may owe its catches to that
+    return shortfalls(mine, theirs, "the champion's", workspace.params.promote.incident_tolerance)
+
+
 def _objections(workspace: Workspace, winner: Bundle, validation: Figures) -> list[str]:
     """Why the winner should not replace the champion."""
     params, registry = workspace.params, Registry.of(workspace)
@@ -56,10 +71,11 @@ def _objections(workspace: Workspace, winner: Bundle, validation: Figures) -> li
         return ["it is the same model"]
     if registry.was_rolled_back(winner):
         return ["it was rolled back before"]
-    if winner.simulated != champion.simulated:
-        return ["it was trained on simulated data, and the champion was not"] if winner.simulated else []
-    defending = _measure(champion, workspace, "validation")
-    return regressions(validation, defending, params.promote.tolerance, params.gate) if defending else []
+    if winner.simulated and not champion.simulated:
+        return ["it was trained on simulated data, and the champion was not"]
+    defending = _measure(champion, workspace, "validation") if winner.simulated == champion.simulated else None
+    on_records = regressions(validation, defending, params.promote.tolerance, params.gate) if defending else []
+    return on_records + _worse_on_incidents(workspace, winner, champion)
 
 
 def _decide(workspace: Workspace, verdict: Verdict, winner: Bundle, validation: Figures) -> str:
@@ -104,8 +120,8 @@ def _write_metrics(workspace: Workspace, verdict: Verdict, winner: Bundle, evalu
     metrics = {
         "winner": {"passed": verdict.passed, **_described(winner, test)},
         "champion": serving,
-        "incidents": {check.metric: check.value for check in verdict.checks[verdict.winner] if check.simulated}
-        | {"uses_record_model": verdict.uses_record_model},
+        "incidents": {check.metric: check.value for check in verdict.checks[verdict.winner] if check.is_of_incidents}
+        | {"judge": verdict.incidents.winner},
         "generator": {
             "fidelity": generator.fidelity,
             "correlation_error": generator.correlation_error,

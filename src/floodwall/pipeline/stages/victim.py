@@ -1,27 +1,46 @@
-import polars as pl
+import numpy as np
 
-from floodwall.learning.datasets.windows import simulated_rows, with_drawn_opinions
-from floodwall.learning.detectors.shared.exporting import export
-from floodwall.learning.detectors.shared.victim import fit_victim_model
+from floodwall.detection.judges import Judge
+from floodwall.detection.rule import by_rule
+from floodwall.learning.datasets import recordings as recorded
+from floodwall.learning.incidents.attacker import search
+from floodwall.learning.incidents.contest import cases_for, train
+from floodwall.learning.incidents.outcomes import CONTROLS, MODEL, RULE, figures_of, outcomes_of
+from floodwall.learning.incidents.results import Contest, pick
 from floodwall.pipeline.artifacts import Artifacts
 from floodwall.runtime.manifest import VictimModel
+from floodwall.support.progress import say
 from floodwall.workspace.folder import Workspace
 
 
 def run(workspace: Workspace) -> None:
-    """Fit the model that judges destinations, on simulated scenarios and on any captures."""
+    """Train the incident model, keep it if it beats the rule on validation, and measure both on the test cases."""
     params, artifacts = workspace.params, Artifacts(workspace)
-    simulated, captured = simulated_rows(params.victim.scenarios, params.seed), artifacts.table("windows")
-    rows = with_drawn_opinions(pl.concat([simulated, captured.drop("file")], how="diagonal"), params.seed)
-    model, agreement = export(
-        fit_victim_model(rows, params.seed), {name: rows[name].to_numpy() for name in rows.columns}
+    recordings = recorded.load(artifacts.path("recorded"))
+    trained = train(params.victim, recordings, params.seed) if params.victim.scenarios else None
+    judges: dict[str, Judge] = {RULE: by_rule} | ({MODEL: trained.judge} if trained else {})
+    validation, test = (
+        cases_for(split, params.gate.scenarios, params.victim.seconds, recordings, params.seed)
+        for split in ("validation", "test")
     )
-    notes = VictimModel(
-        list(model.features),
-        simulated=captured.is_empty(),
-        simulated_rows=simulated.height,
-        captured_rows=dict(captured["file"].value_counts().sort("file").rows()),
-        export_agreement=agreement,
-    )
+    evasions, _ = search(judges, params.victim.attacker_rounds, np.random.default_rng([params.seed, 4]))
+    figures = {name: figures_of(outcomes_of(judge, validation)) for name, judge in judges.items()}
+    winner, why = pick(figures, evasions)
+    outcomes = {name: outcomes_of(judge, test) for name, judge in (judges | CONTROLS).items()}
+
+    artifacts.write("victim/contest", Contest(winner, why, figures, outcomes, evasions))
+    artifacts.write("victim/validation", validation.cases)
+    artifacts.write_table("victim/validation", validation.rows)
+    notes = VictimModel([])
+    if trained:
+        artifacts.write_graph("victim/model", trained.model.graph)
+    if trained and winner == MODEL:
+        notes = VictimModel(
+            list(trained.model.features),
+            simulated=not trained.recorded_rows,
+            simulated_rows=trained.simulated_rows,
+            captured_rows={"all": trained.recorded_rows},
+            export_agreement=trained.agreement,
+        )
     artifacts.write("victim/notes", notes)
-    artifacts.write_graph("victim/model", model.graph)
+    say(f"The {winner} judges incidents. {why}")

@@ -50,6 +50,7 @@ def flows_of(entries: Array) -> Flows:
         packets=entries["packets"],
         payload=entries["bytes"],
         longest_payload=entries["len_max"],
+        flags=entries["flags"].astype(np.int16),
         sequel=entries["sequel"],
         handshake=_handshakes(entries),
         window=entries["window"],

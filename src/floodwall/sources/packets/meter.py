@@ -13,6 +13,7 @@ import numpy as np
 from numba import njit
 
 from floodwall.records.flows import ENDPOINTS, FIN, RST
+from floodwall.records.normalise import PADDING
 from floodwall.records.schema import FLOW_TIMEOUT, TCP, Array
 from floodwall.support.compiling import compiled
 
@@ -24,12 +25,14 @@ ENTRY = np.dtype(
         *ENDPOINTS,
         ("first_flags", "u1"),
         ("later_flags", "u1"),  # of later forward packets, resets aside
+        ("flags", "u1", 2),  # all of each side's
         ("closed", "?"),
         ("sequel", "?"),  # it follows another flow between the same ends
         ("window", "i4"),
         ("older", "i8"),  # the next flow in the hash chain
         ("start", "i8"),
         ("end", "i8"),
+        ("served", "i8"),  # when the first data came back, or 0
         ("gap_max", "f4"),
         ("gap_squares", "f8"),
         ("fwd_gap_squares", "f8"),
@@ -96,6 +99,9 @@ def _add(flow: Any, packet: Any, side: int) -> None:
                 flow.later_flags |= packet.flags
     flow.last[side] = now
     flow.packets[side] += 1
+    flow.flags[side] |= packet.flags
+    if side == 1 and packet.length > PADDING and not flow.served:
+        flow.served = flow.end
     flow.len_min[side] = min(flow.len_min[side], packet.length)
     flow.len_max[side] = max(flow.len_max[side], packet.length)
     flow.bytes[side] += packet.length

@@ -1,0 +1,129 @@
+"""Commands that watch traffic for floods."""
+
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from floodwall.cli.options import AsJson, CaptureAs, Dates, Inputs, ModelVersion
+from floodwall.support.errors import InputError
+from floodwall.workspace.folder import Workspace
+
+if TYPE_CHECKING:
+    from floodwall.detection.judges import Judge
+
+_ACTIONS: dict[str, Literal["ban", "unban"]] = {"start": "ban", "end": "unban"}
+
+
+def _judge(workspace: Workspace | None, model: str | None) -> "Judge":
+    from floodwall.detection.judges import judge_of
+    from floodwall.runtime.registry import Registry
+
+    registry = Registry.of(workspace or Workspace.find()) if workspace or model else None
+    return judge_of(registry.open(model) if registry and (model or registry.current()) else None)
+
+
+def _counted(count: int, what: str) -> str:
+    return f"{count or 'No'} {what}{'s' * (count != 1)}"
+
+
+def detect(
+    paths: Inputs,
+    as_json: AsJson = False,
+    model: ModelVersion = None,
+    records: Annotated[Path | None, typer.Option(metavar="OUT", help="Write each record's verdict here.")] = None,
+    hook: Annotated[bool, typer.Option("--hook", help="Call detect.hook for a file too, not only when live.")] = False,
+    reading: CaptureAs = None,
+    dates: Dates = None,
+) -> None:
+    """Report which address is under which attack, from captures, exports, logs or records. It needs no workspace.
+
+    Example: tcpdump -U -s 256 -w - | floodwall detect - --json
+    """
+    from floodwall.detection import baseline_file
+    from floodwall.detection.detecting import Detection
+    from floodwall.detection.events import Event
+    from floodwall.detection.exporters import ExporterSettings
+    from floodwall.detection.policy import Policy
+    from floodwall.detection.watch import Watch
+    from floodwall.mitigation.hook import Hook
+    from floodwall.sources.inputs import files_in
+    from floodwall.sources.magic import is_capture
+    from floodwall.sources.streams import STDIN
+    from floodwall.support.output import writing_frames
+    from floodwall.support.progress import say
+    from floodwall.workspace.params import Params
+
+    workspace = Workspace.around(Path.cwd())
+    all_params, root = (workspace.params, workspace.root) if workspace else (Params(), Path.cwd())
+    params, told = all_params.detect, Counter[str]()
+    if hook and not params.hook:
+        raise InputError("params.yaml names no program under detect.hook. Add one, or leave out --hook.")
+    if records == Path("-"):
+        raise InputError("Standard output is for the events. Give --records a .csv or .parquet file.")
+    baselines = baseline_file.load(workspace.baselines if workspace else None)
+    watch = Watch(_judge(workspace, model), params.hold_seconds, Policy.of(params, root), baselines)
+    # Looking at last week's traffic, or trying a challenger, must not ban anybody.
+    acts = params.hook and (hook or (paths == [STDIN] and not model and is_capture(STDIN)))
+    caller = Hook(params.hook, params.hook_seconds, root) if acts else None
+    files = files_in(paths)
+    detection = Detection(watch, ExporterSettings.of(all_params.exports, root), files, reading, dates)
+
+    with ExitStack() as stack:
+        if caller:
+            stack.callback(caller.finish)
+        writer = stack.enter_context(writing_frames(records, files)) if records else None
+        for found in detection.findings(verdicts=bool(writer)):
+            if isinstance(found, Event):
+                told[found.event] += 1
+                if caller and found.event in _ACTIONS:
+                    caller.call(_ACTIONS[found.event], found.victim, found.packets_per_second, found.as_json())
+                print(found.as_json() if as_json else found, flush=True)
+            elif writer:
+                writer.write(found.frame().with_row_index("row", writer.rows))
+    detection.require_all_read()
+    where = " in detect.own_networks" if params.own_networks else ""
+    caveat = ", in the part that could be read" if detection.left_out else ""
+    notices = f" {_counted(told['notice'], 'notice')}." if told["notice"] else ""
+    say(f"{_counted(told['start'], 'incident')}{where}{caveat}.{notices}")
+
+
+def learn(paths: Inputs, reading: CaptureAs = None, dates: Dates = None) -> None:
+    """Add ordinary traffic to the workspace's baselines, so that `detect` knows what is usual. Nothing is trained.
+
+    Example: floodwall learn last-week/
+    """
+    from filelock import FileLock
+
+    from floodwall.detection import baseline_file
+    from floodwall.detection.detecting import Detection
+    from floodwall.detection.events import Event
+    from floodwall.detection.exporters import ExporterSettings
+    from floodwall.detection.policy import Policy
+    from floodwall.detection.rule import by_rule
+    from floodwall.detection.watch import Watch
+    from floodwall.sources.inputs import files_in
+    from floodwall.support.progress import say
+
+    workspace, files = Workspace.find(), files_in(paths)
+    params, root = workspace.params, workspace.root
+    workspace.state.mkdir(exist_ok=True)
+    with FileLock(workspace.state / "baselines.lock"):  # or one run's learning would replace another's
+        baselines = baseline_file.load(workspace.baselines)
+        before, policy = baselines.clock, Policy.of(params.detect, root)
+        watch = Watch(by_rule, params.detect.hold_seconds, policy, baselines, on_trust=True)
+        detection = Detection(watch, ExporterSettings.of(params.exports, root), files, reading, dates)
+        for found in detection.findings(verdicts=False):
+            if isinstance(found, Event) and found.event == "start":
+                say(f"This looks like a flood, and is now taken as usual: {str(found).splitlines()[0]}")
+        detection.require_all_read()
+        if baselines.clock == before:
+            raise InputError("There is too little traffic to learn from: no half second has five packets.")
+        baselines.settle()
+        baseline_file.save(baselines, workspace.baselines)
+    say(
+        f"Learned {baselines.clock - before:,.0f} s of traffic. "
+        f"{workspace.baselines.relative_to(root)} now holds {baselines.clock:,.0f} s."
+    )

@@ -1,0 +1,85 @@
+"""The operator's word: what to watch, whom to trust, and each network's limits and exemptions."""
+
+import ipaddress
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from floodwall.detection.measures import Measure
+from floodwall.detection.rows import ALL_VECTORS, HOST, Rows
+from floodwall.detection.windows import Window
+from floodwall.records.addresses import Target
+from floodwall.records.flows import Flows
+from floodwall.records.networks import Network, Networks
+from floodwall.records.schema import FRAGMENT, ICMP, ICMP6, TCP, UDP, Array
+from floodwall.sources.address_lists import read_networks
+from floodwall.workspace.params import DetectParams, LimitParams
+
+FULL = 0.8  # of a link's capacity
+_PROTOCOLS = {"tcp": [TCP], "udp": [UDP], "icmp": [ICMP, ICMP6], "gre": [47], "esp": [50], "fragments": [FRAGMENT]}
+
+
+def _is_of(traffic: str, flows: Flows) -> Array:
+    """`traffic` is as under `exempt`. Its port is the destination's, since anyone can pick a source port."""
+    protocol, _, port = traffic.partition("/")
+    is_its = np.isin(flows.protocol, _PROTOCOLS.get(protocol, range(256)))
+    return is_its & (flows.dst_port == int(port)) if port else is_its
+
+
+@dataclass(frozen=True)
+class Policy:
+    own: Networks = field(default_factory=Networks)  # if any are given, only these are watched
+    never_drop: Networks = field(default_factory=Networks)
+    known_bad: Networks = field(default_factory=Networks)
+    limits: list[tuple[Networks, LimitParams]] = field(default_factory=list)  # the narrowest last
+
+    @classmethod
+    def of(cls, params: DetectParams, folder: Path) -> "Policy":
+        def read(name: str) -> Networks:
+            return read_networks(getattr(params, name), folder, f"params.yaml: detect.{name}")
+
+        narrowing: list[Network] = sorted(map(ipaddress.ip_network, params.networks), key=lambda one: one.prefixlen)
+        limits = [(Networks([network]), params.networks[str(network)]) for network in narrowing]
+        return cls(read("own_networks"), read("never_drop"), read("known_bad"), limits)
+
+    def is_own(self, hi: Array, lo: Array) -> Array:
+        return self.own.contain(hi, lo) if self.own else np.ones(len(hi), bool)
+
+    def spares(self, flows: Flows) -> Array:
+        """The flows that neither count towards an incident nor are dropped."""
+        spared = self.never_drop.contain(*flows.sources)
+        for network, limits in self.limits:
+            for traffic in limits.exempt:
+                spared |= network.contain(*flows.destinations) & _is_of(traffic, flows)
+        return spared
+
+    def watched(self, window: Window) -> Window:
+        """What leaves the operator's networks is kept too, since it shows what was asked for, and may be a flood."""
+        flows = window.flows
+        kept = (self.is_own(*flows.destinations) | self.is_own(*flows.sources)) & ~self.spares(flows)
+        return window if kept.all() else window.only(kept)
+
+    def over_limits(self, rows: Rows) -> Array:
+        """The vectors that have a large part in taking a host past one of its limits."""
+        is_over = np.zeros(len(rows.code), bool)
+        for measure, setting, unit in ((Measure.PACKETS, "max_packets", 1), (Measure.BYTES, "max_mbps", 1e6 / 8)):
+            if named := [(network, most) for network, limits in self.limits if (most := getattr(limits, setting))]:
+                allowed, rate = np.full(len(is_over), np.inf), rows.steadied[measure]
+                for network, most in named:
+                    allowed[network.contain(rows.hi, rows.lo)] = most * unit
+                is_over |= (rate[rows.total] > allowed) & (rate >= rate[rows.total] / 4)
+        return is_over & (rows.level == HOST) & (rows.code != ALL_VECTORS)
+
+    def full_links(self, window: Window) -> Iterator[Target]:
+        """Give the whole window, since exempt traffic fills a link too."""
+        for network, limits in self.limits:
+            if limits.capacity_mbps:
+                into, back = network.contain(*window.flows.destinations), network.contain(*window.flows.sources)
+                size = window.size[into & ~back].sum() + window.reply_size[back & ~into].sum()
+                if 8 * size / window.length >= FULL * limits.capacity_mbps:  # bits a microsecond are megabits a second
+                    yield Target.of(network.networks[0])
+
+
+NO_POLICY = Policy()

@@ -1,0 +1,1 @@
+"""Training, attacking and gating whatever judges incidents."""

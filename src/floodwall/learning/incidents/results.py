@@ -1,0 +1,59 @@
+"""What the contest between the incident model and the rule found, and what follows from it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from floodwall.learning.evaluation.gates import TITLES, Check, error, shown
+from floodwall.learning.incidents.attacker import Evasion
+from floodwall.learning.incidents.outcomes import MODEL, RULE, Outcome, figures_of
+from floodwall.simulation.attacks import VECTORS
+from floodwall.workspace.params import GateParams
+
+LEAST_STRENGTH = 0.1  # stands for a vector that never got through
+
+
+@dataclass(frozen=True)
+class Contest:
+    winner: str
+    why: str
+    validation: dict[str, dict[str, float]]  # each judge's figures
+    test: dict[str, list[Outcome]]
+    evasions: dict[str, dict[str, Evasion]]  # by judge and vector
+
+    def figures(self, judge: str) -> dict[str, float]:
+        return figures_of(self.test[judge])
+
+    def checks(self, gate: GateParams) -> list[Check]:
+        return [Check(metric, value, getattr(gate, metric)) for metric, value in self.figures(self.winner).items()]
+
+
+def typical_strength(evasions: Mapping[str, Evasion]) -> float:
+    """Completed connections are left out, since at any rate they can pass for a crowd."""
+    vectors = [name for name, way in VECTORS.items() if not way.connects]
+    return geometric_mean(max(evasions[name].strength if name in evasions else 0, LEAST_STRENGTH) for name in vectors)
+
+
+def shortfalls(mine: Mapping[str, float], theirs: Mapping[str, float], whose: str, tolerance: float = 0) -> list[str]:
+    """Each figure that is worse than theirs. No tolerance excuses a false incident."""
+    return [
+        f"{TITLES[metric]} is {shown(metric, mine[metric])} against {whose} {shown(metric, theirs[metric])}"
+        for metric in mine
+        if error(metric, mine[metric]) - error(metric, theirs[metric]) > min(tolerance, 0.99)
+    ]
+
+
+def pick(
+    validation: Mapping[str, Mapping[str, float]], evasions: Mapping[str, Mapping[str, Evasion]]
+) -> tuple[str, str]:
+    """The winner, and why. The model must be better on some figure and worse on none. No test case is looked at."""
+    if MODEL not in validation:
+        return RULE, "No model was trained."
+    worse = shortfalls(validation[MODEL], validation[RULE], "the rule's")
+    if (ratio := typical_strength(evasions[MODEL]) / typical_strength(evasions[RULE])) > 1:
+        worse.append(f"Floods that evade it are {ratio:.2f} times as strong")
+    if worse:
+        return RULE, f"On validation, the model does not beat it. {'. '.join(worse)}."
+    if better := shortfalls(validation[RULE], validation[MODEL], "the model's"):
+        return MODEL, f"On validation, it beats the rule. {'. '.join(better)}."
+    return RULE, "On validation, the model only equals it."
