@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 WITH_DATA = $(if $(DATA),--data "$(patsubst ~/%,$(HOME)/%,$(DATA))")
 
-.PHONY: run test accept papers studies bench scale soak
+.PHONY: run test accept papers studies field bench scale soak
 
 run: .venv/current
 	@$(BIN)/floodwall run $(WITH_DATA)
@@ -23,6 +23,10 @@ papers studies: .venv/installed
 	$(if $(DATA),ln -sfn "$$(cd "$(DATA)" && pwd)" experiments/data)
 	$(BIN)/floodwall init . > /dev/null
 	$(BIN)/dvc repro experiments/dvc.yaml:$@
+
+# After `make run`. It needs Debian's fastnetmon, which it runs in a network namespace with only loopback.
+field: .venv/current
+	$(BIN)/python -m experiments.field "$(DATA)"
 
 # docs/scale.md describes these. ARGS="--size 0.1" makes a trial.
 bench: .venv/peers

@@ -1,24 +1,15 @@
 """The full-size runs behind docs/results.md. `make accept` runs them, and prints their figures."""
 
-from pathlib import PurePosixPath
-
 import numpy as np
 import polars as pl
 import pytest
 from helpers import floodwall, read
-from packets import FAST_FLOODS, load
 
-from floodwall.detection.watch import Watch
-from floodwall.learning.datasets.rules import rules_for
-from floodwall.learning.datasets.windows import captured_rows, simulated_rows, with_drawn_opinions
-from floodwall.learning.detectors.shared.victim import fit_victim_model
 from floodwall.monitoring.drift import assess
 from floodwall.records.columns import columns_of, join
 from floodwall.records.normalise import normalise
 from floodwall.records.schema import CORE
-from floodwall.runtime.bundle import VICTIM_MODEL, Bundle
 from floodwall.runtime.registry import Registry
-from floodwall.sources.folders import DataFile
 from floodwall.sources.tables.reader import read_records
 from floodwall.workspace.folder import Workspace
 
@@ -92,30 +83,3 @@ def test_a_threefold_shift_in_a_quarter_of_the_features_is_drift(lab):
         return pl.DataFrame(normalise(columns_of(shifted)))
 
     assert alarms(lab, draw) >= 95
-
-
-def test_each_flood_is_caught_when_the_other_captures_are_trained_on(trained, data, tmp_path):
-    attacks, ordinary = data / "captures/attack", sorted((data / "captures/benign").iterdir())
-    rules = "rules: [{label: ddos, src: 172.16.0.5}, {label: ddos, dst: 10.10.10.10, files: '*.a'}, {label: benign}]"
-    (tmp_path / "labels.yaml").write_text(rules)
-    rows = {}
-    for path in [*(attacks / name for name in (*FAST_FLOODS, "mixed-benign-syn.pcap")), *ordinary]:
-        (link := tmp_path / f"{path.name}{'.a' * (path.parent == attacks)}").symlink_to(path)
-        rows[path] = DataFile(link, PurePosixPath(link.name), "captures")
-    ruled = rules_for(list(rows.values()))
-    rows = {path: captured_rows(file.path, ruled[file], {}) for path, file in rows.items()}
-    simulated, old = simulated_rows(7, 0), Registry.of(Workspace(trained)).champion()
-
-    def without(left_out):
-        table = with_drawn_opinions(pl.concat([simulated, *(rows[path] for path in rows if path not in left_out)]), 0)
-        graph = fit_victim_model(table, 0).fitted.export().SerializeToString()
-        return Bundle(old.manifest, old.graphs | {VICTIM_MODEL: graph})
-
-    shared = {path for path in rows if path.name.startswith(("CIC-", "mixed-", "cicddos"))}
-    for name, (victim, vector, _) in FAST_FLOODS.items():
-        packets = load(attacks / name)
-        start, _ = Watch(without(shared if attacks / name in shared else {attacks / name}), 15).over(packets)
-        print(name, delay := start.time - packets["time"][0] / 1e6)
-        assert (start.victim, start.vector) == (victim, vector) and delay <= 1
-    for path in ordinary:
-        assert list(Watch(without(shared if path in shared else {path}), 15).over(load(path))) == []

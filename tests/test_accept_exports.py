@@ -8,14 +8,9 @@ from xml.etree import ElementTree
 
 import pytest
 from exports import captured
-from helpers import copy_workspace, promote, set_params
-from packets import FAST_FLOODS
+from packets import FAST_FLOODS, detected
 
-from floodwall.detection.detecting import Detection
-from floodwall.pipeline.stages import victim
-from floodwall.runtime.bundle import VICTIM_MODEL
 from floodwall.sources.tables.reader import read_batches
-from floodwall.workspace.folder import Workspace
 
 pytestmark = pytest.mark.accept
 
@@ -91,20 +86,13 @@ def through_softflowd(capture, version, rate, folder):
                         return
 
 
-def test_the_recorded_floods_through_softflowd_have_their_victim_and_vector(trained, data, tmp_path):
-    home = copy_workspace(trained, tmp_path / "workspace")
-    set_params(home, victim={"scenarios": 7})
-    victim.run(Workspace(home))
-    bundle, wrong = promote(home, {VICTIM_MODEL: (home / "build/victim/model.onnx").read_bytes()}), []
+def test_the_recorded_floods_through_softflowd_have_their_victim_and_vector(data, tmp_path):
+    wrong = []
     for name, (address, vector, _) in FAST_FLOODS.items():
         for version, rate in ((version, rate) for version in (5, 9, 10) for rate in (1, 10)):
             path = tmp_path / f"{name}-{version}-{rate}.pcap"
             path.write_bytes(captured(*through_softflowd(data / "captures/attack" / name, version, rate, tmp_path)))
-            ends = [
-                event
-                for event in Detection(Workspace(home), bundle, [path], None, None).findings(False)
-                if event.reason
-            ]
+            ends = [event for event in detected(path) if event.reason]
             print(name, version, rate, [(event.victim, event.vector, event.packets_per_second) for event in ends])
             wrong += [path.name] * ([(event.victim, event.vector) for event in ends] != [(address, vector)])
     assert wrong == []

@@ -8,23 +8,21 @@ import tempfile
 import numpy as np
 import pytest
 from exports import FLOW_FIELDS, NOW, as_ipfix, as_sflow, capture, captured, data_set, message, template, udp
-from helpers import BIN, copy_workspace, floodwall, set_params
-from packets import traffic
+from helpers import BIN, floodwall
+from packets import at_the_host, attacked, detected, started, traffic
 
 from floodwall.detection import recorded
-from floodwall.detection.detecting import Detection
-from floodwall.detection.exporters import AppliedScales
+from floodwall.detection.exporters import AppliedScales, ExporterSettings
 from floodwall.detection.flow_input import FlowInput
+from floodwall.detection.rule import by_rule
 from floodwall.detection.spill import Spill
 from floodwall.detection.watch import Watch
 from floodwall.records.flows import Flows
-from floodwall.simulation.scenarios import scenario
+from floodwall.simulation.attacks import Attack
 from floodwall.sources.exports.decoder import Decoder
 from floodwall.sources.exports.files import datagrams_of
 from floodwall.sources.packets.captures import Capture
-from floodwall.workspace.folder import Workspace
-
-pytestmark = pytest.mark.xdist_group("incidents")
+from floodwall.workspace.params import ExportParams
 
 VICTIM = "203.0.113.10"
 VIEWS = {
@@ -35,10 +33,10 @@ VIEWS = {
 
 
 @pytest.fixture
-def detect(home, bundle, tmp_path):
-    def findings(content, workspace=home):
+def detect(tmp_path):
+    def findings(content, **settings):
         (tmp_path / "input").write_bytes(content)
-        return Detection(Workspace(workspace), bundle, [tmp_path / "input"], None, None).findings(False)
+        return detected(tmp_path / "input", ExporterSettings.of(ExportParams(**settings), tmp_path))
 
     return findings
 
@@ -52,14 +50,15 @@ def detect(home, bundle, tmp_path):
         ("UDP flood", "UDP flood"),
         ("SYN-ACK reflection", "SYN-ACK reflection"),
         ("flash crowd", None),
-        ("busy DNS server", None),
-        ("busy resolver", None),
+        ("DNS server", None),
+        ("resolver", None),
     ],
 )
 def test_floods_are_named_and_busy_servers_left_alone(detect, view, name, vector):
-    played = scenario(name, np.random.default_rng(100), 4000)
-    found = {(event.victim, event.vector) for event in detect(VIEWS[view](played.packets))}
-    assert found == ({(VICTIM, vector)} if vector else set())
+    packets = (
+        attacked((Attack(name, 4000, 3000, 600, seconds=2), 5)) if vector else at_the_host(name, 4000, True, 6).packets
+    )
+    assert started(detect(VIEWS[view](packets))) == ([(VICTIM, vector)] if vector else [])
 
 
 def long_flows(first, seconds, packets, fields=FLOW_FIELDS, **more):
@@ -91,14 +90,13 @@ def test_a_long_flood_is_one_incident_at_its_true_rate_for_its_whole_life(detect
     assert end.packets_per_second == pytest.approx(50_000, rel=0.05)
 
 
-def test_the_operators_word_on_exporters(detect, home, tmp_path):
-    folder, slow = copy_workspace(home, tmp_path / "workspace"), long_flows(0, 60, MINUTE // 1000)
-    set_params(folder, exports={"sampling_rates": {"192.0.2.0/24": 1000}})
+def test_the_operators_word_on_exporters(detect):
+    slow, rates = long_flows(0, 60, MINUTE // 1000), {"192.0.2.0/24": 1000}
     assert list(detect(captured(slow))) == []
-    assert list(detect(captured(slow), folder))[1].packets_per_second == pytest.approx(50_000, rel=0.1)
-    set_params(folder, exports={"exporters": ["192.0.2.2"]})
+    assert list(detect(captured(slow), sampling_rates=rates))[1].packets_per_second == pytest.approx(50_000, rel=0.1)
     other = (long_flows(0, 60, MINUTE // 1000, values={12: "203.0.113.99"}), "192.0.2.2", 1)
-    assert {event.victim for event in detect(captured(slow, other), folder)} == {"203.0.113.99"}
+    found = detect(captured(slow, other), sampling_rates=rates, exporters=["192.0.2.2"])
+    assert {event.victim for event in found} == {"203.0.113.99"}
 
 
 @pytest.mark.parametrize("order", ["as exported", "backwards"])
@@ -118,10 +116,10 @@ def test_an_ordered_file_is_judged_as_it_is_read_and_no_order_hides_a_flood(dete
     assert found[0][1] == (order == "backwards")
 
 
-def test_exports_on_a_live_pipe_and_the_same_capture_as_packets(home, tmp_path):
+def test_exports_on_a_live_pipe_and_the_same_capture_as_packets(tmp_path):
     (tmp_path / "sflow.pcap").write_bytes(content := as_sflow(traffic((20_000, 0, 2), seconds=2), 64))
     with subprocess.Popen(
-        [BIN / "floodwall", "detect", "-", "--json"], cwd=home, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        [BIN / "floodwall", "detect", "-", "--json"], cwd=tmp_path, stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as live:
         live.stdin.write(content)
         live.stdin.flush()
@@ -129,7 +127,7 @@ def test_exports_on_a_live_pipe_and_the_same_capture_as_packets(home, tmp_path):
         live.stdin.close()
         assert live.wait(60) == 0
     assert (start["victim"], start["vector"]) == (VICTIM, "SYN flood")
-    assert VICTIM not in floodwall(home, "detect", tmp_path / "sflow.pcap", "--as", "packets").stdout
+    assert VICTIM not in floodwall(tmp_path, "detect", tmp_path / "sflow.pcap", "--as", "packets").stdout
 
 
 def test_a_real_sampled_flood_and_real_logs_of_ordinary_traffic(detect, data):
@@ -157,15 +155,15 @@ def ordinary(second, count=30):
     return message(10, template(10, 256, FLOW_FIELDS), data_set(256, FLOW_FIELDS, *flows))
 
 
-def live_events(bundle, arrivals):
+def live_events(arrivals):
     """Each with the second at which it was raised. `arrivals` are a router's datagrams, by second."""
-    watch, decoder, raised = Watch(bundle, 15), Decoder(), []
+    watch, decoder, raised = Watch(by_rule, 15), Decoder(), []
     with tempfile.TemporaryFile() as scratch:
-        live = recorded.Recorded(Spill(scratch, False), live=True, verdicts=False)
+        live = recorded.Recorded(Spill(scratch), live=True, verdicts=False)
         for second, datagrams in enumerate(arrivals):
             chunks = Capture(io.BufferedReader(io.BytesIO(captured(*datagrams))), "").with_payloads()
             batches = [flows for chunk in chunks for flows in decoder.decode(datagrams_of(chunk))]
-            steps = [step for flows in batches for step in live.add(flows, flows.has_traffic, None, 1)]
+            steps = [step for flows in batches for step in live.add(flows, flows.has_traffic, 1)]
             raised += [
                 (event.event, second) for step in [*steps, *live.after_silence(0.5)] for event in watch.events(step)
             ]
@@ -180,9 +178,9 @@ def live_events(bundle, arrivals):
         ({5: long_flows(-1795, 1800, 400), 20: long_flows(18, 2, MINUTE)}, 20, 40),  # after some very long flows
     ],
 )
-def test_live_a_flood_is_raised_when_it_is_reported_and_held_between_reports(bundle, reports, began, ended):
+def test_live_a_flood_is_raised_when_it_is_reported_and_held_between_reports(reports, began, ended):
     arrivals = [[ordinary(second), *filter(None, [reports.get(second)])] for second in range(ended + 10)]
-    assert live_events(bundle, arrivals) == [
+    assert live_events(arrivals) == [
         ("start", pytest.approx(began + 2, abs=2)),
         ("end", pytest.approx(ended, abs=8)),
     ]
@@ -212,13 +210,13 @@ def test_what_meter_writes_gives_the_same_incident(detect, tmp_path, how):
     assert list(detect((tmp_path / "a.csv").read_bytes())) == list(detect(captured(*REPORTS[how]))) != []
 
 
-def test_aws_stamps_whole_minutes_and_its_skipped_flows_are_no_all_clear(home, tmp_path):
+def test_aws_stamps_whole_minutes_and_its_skipped_flows_are_no_all_clear(tmp_path):
     probes = [
         f"2 1 eni-1 198.18.{at // 250}.{at % 250} {VICTIM} 999 23 6 1 40 {NOW} {NOW + 60} REJECT OK\n"
         for at in range(600)
     ]
     (tmp_path / "a.log").write_text("".join(probes) + f"2 1 eni-1 - - - - - - - {NOW} {NOW + 60} - SKIPDATA\n")
-    assert "No incidents, in the part that could be read" in floodwall(home, "detect", tmp_path / "a.log").stderr
+    assert "No incidents, in the part that could be read" in floodwall(tmp_path, "detect", tmp_path / "a.log").stderr
 
 
 def test_nfdumps_scaling_is_undone_for_the_router_that_samples():

@@ -5,28 +5,27 @@ import json
 import signal
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
-from helpers import BIN, copy_workspace, floodwall, floodwall_json, set_params
+from helpers import BIN, floodwall, floodwall_json, set_params
 from packets import FAST_FLOODS, load, traffic
 from pcaps import pcap
 from servers import wait_for
 
 from floodwall.detection.events import Event
-from floodwall.detection.lists import Lists
+from floodwall.detection.policy import Policy
+from floodwall.detection.rule import by_rule
 from floodwall.detection.watch import Verdicts, Watch
 from floodwall.learning.evaluation.deployment import three_phases
-from floodwall.learning.evaluation.scenarios import leaves_ordinary_connections_alone, play
+from floodwall.pipeline.scaffold import create
 from floodwall.records.addresses import address_bits, address_text
 from floodwall.records.networks import Networks
+from floodwall.runtime.registry import Registry
 from floodwall.simulation.conversations import EPOCH, Conversations, random_hosts
-from floodwall.simulation.scenarios import scenario
 from floodwall.simulation.scene import HOST
-
-pytestmark = pytest.mark.xdist_group("incidents")
+from floodwall.workspace.folder import Workspace
 
 VICTIM = "203.0.113.10"
 
@@ -41,82 +40,46 @@ def networks(*texts):
 
 
 @pytest.mark.parametrize("name", FAST_FLOODS)
-def test_recorded_floods_open_an_incident_within_a_second(data, bundle, name):
-    packets = load(data / "captures/attack" / name)
-    start, end = Watch(bundle, 15).over(packets)
-    assert (start.victim, start.vector, start.spoofed) == FAST_FLOODS[name]
-    assert 0 < start.time - packets["time"][0] / 1e6 <= 1
-    assert (start.event, end.event, bool(start.top_sources)) == ("start", "end", not start.spoofed)
-
-
-def test_ordinary_captures_open_none_in_either_view(bundle, ordinary):
-    for packets in ordinary:
-        hosts, counts = np.unique(packets["dst_lo"], return_counts=True)
-        for view in (packets, *(packets[packets["dst_lo"] == host] for host in hosts[np.argsort(-counts)[:3]])):
-            assert list(Watch(bundle, 15).over(view)) == []
-
-
-@pytest.mark.parametrize("name", FAST_FLOODS)
-def test_three_phases_on_recorded_traffic(data, bundle, ordinary, name):
+def test_three_phases_on_recorded_traffic(data, trained, ordinary, name):
     flood, address = load(data / "captures/attack" / name), address_bits(FAST_FLOODS[name][0])
-    before, during, after = three_phases(bundle, ordinary, flood, 15, address).phases.values()
+    before, during, after = three_phases(
+        Registry.of(Workspace(trained)).champion(), ordinary, flood, 15, address
+    ).phases.values()
     assert before.legitimate > 400 and before.legitimate_dropped <= 0.001
     assert during.recall >= 0.99 and during.legitimate_dropped <= 0.01
     assert after.recall >= 0.95 and after.attack == pytest.approx(0.05 * during.attack, rel=0.1)
 
 
-@pytest.mark.parametrize("inbound", [False, True])
-@pytest.mark.parametrize(
-    ("name", "rate", "rate_limit_fires"),
-    [
-        ("flash crowd", 5000, True),
-        ("busy DNS server", 15_000, True),
-        ("busy resolver", 8000, None),
-        ("download", 86_000, True),  # full packets a second: 1 Gbit/s
-        ("SYN flood on a busy server", 5000, True),
-        ("SYN flood over a /24", 1000, False),
-    ],
-)
-def test_busy_servers_are_left_alone_and_floods_on_them_are_not(bundle, name, rate, rate_limit_fires, inbound):
-    for seed in (100, 101):
-        played = scenario(name, np.random.default_rng(seed), rate)
-        result = play(bundle, played.inbound() if inbound else played, 15)
-        assert result.incidents == result.flood
-        assert not result.flood or result.delay <= 1
-        assert rate_limit_fires in (None, result.rate_limit)
-
-
-def test_an_incident_outlasts_a_lull_and_a_trickle_then_ends(bundle):
+def test_an_incident_outlasts_a_lull_and_a_trickle_then_ends():
     packets = traffic((2000, 2, 4), (2000, 7, 8), (60, 8, 20), seconds=30)
-    start, end = Watch(bundle, 5).over(packets)
+    start, end = Watch(by_rule, 5).over(packets)
     assert start.onset - EPOCH == pytest.approx(2, abs=0.5)
     assert (end.reason, end.time - EPOCH) == ("quiet", pytest.approx(25, abs=1.5))
 
 
-def test_ipv6_victims_and_recordings_joined_out_of_order(bundle):
+def test_ipv6_victims_and_recordings_joined_out_of_order():
     later, earlier = traffic(), traffic((2000, 1, 3))
     earlier["time"] -= 10**14
     for end in ("src", "dst"):
         earlier[f"{end}_hi"] = 0x20010DB8 << 32
-    start, _ = Watch(bundle, 15).over(np.concatenate([later, earlier]))
+    start, _ = Watch(by_rule, 15).over(np.concatenate([later, earlier]))
     assert start.victim == "2001:db8::ffff:cb00:710a" and "ip6[53]" in start.filter
 
 
-def test_the_lists(bundle):
+def test_the_lists():
     def outcome(packets, own=(), never=(), bad=()):
-        found = list(
-            Watch(bundle, 15, Lists(networks(*own), networks(*never), networks(*bad))).over(packets, verdicts=True)
-        )
+        policy = Policy(networks(*own), networks(*never), networks(*bad))
+        found = list(Watch(by_rule, 15, policy).over(packets, verdicts=True))
         reasons = {reason for one in found if isinstance(one, Verdicts) for reason in one.reasons}
         return sum(isinstance(one, Event) for one in found), reasons
 
-    fast, slow = traffic((2000, 1, 3), pool=1), traffic((70, 0, 4), pool=1)
+    fast, slow = traffic((2000, 1, 3), pool=1), traffic((70, 0, 8), seconds=8, pool=1)
     sources, counts = np.unique(fast["src_lo"], return_counts=True)
     attacker = address_text(0, sources[counts.argmax()])
     assert outcome(fast) == outcome(fast, own=["203.0.113.0/24"]) == (2, {None, "SYN flood"})
     assert outcome(fast, own=["198.51.100.0/24"]) == outcome(fast, never=[attacker], bad=[attacker]) == (0, {None})
     assert outcome(slow) == (0, {None})
-    assert outcome(slow, bad=["0.0.0.0/1", "128.0.0.0/1"])[1] == {"known bad source"}
+    assert outcome(slow, bad=["0.0.0.0/1", "128.0.0.0/1"]) == (2, {"known bad source"})
 
 
 def test_nested_prefixes_and_both_families():
@@ -126,9 +89,9 @@ def test_nested_prefixes_and_both_families():
     assert listed.contain(*halves).tolist() == [True] * 3 + [False] * 4
 
 
-def test_captures_and_their_records_give_the_same_incident_and_verdicts(home, tmp_path):
+def test_captures_and_their_records_give_the_same_incident_and_verdicts(tmp_path):
     (tmp_path / "edge.pcap").write_bytes(pcap(traffic((2000, 1, 3), pool=1)))
-    floodwall(home, "meter", tmp_path / "edge.pcap", "-o", tmp_path / "own.csv")
+    floodwall(tmp_path, "meter", tmp_path / "edge.pcap", "-o", tmp_path / "own.csv")
     like_java = (
         pl.read_csv(tmp_path / "own.csv", try_parse_dates=True)
         .drop("handshake")
@@ -136,7 +99,7 @@ def test_captures_and_their_records_give_the_same_incident_and_verdicts(home, tm
     )
     like_java.with_columns(pl.col("time").dt.strftime("%d/%m/%Y %I:%M:%S %p")).write_csv(tmp_path / "java.csv")
     for name in ("edge.pcap", "own.csv", "java.csv"):
-        done = floodwall(home, "detect", tmp_path / name, "--json", "--records", tmp_path / "verdicts.csv")
+        done = floodwall(tmp_path, "detect", tmp_path / name, "--json", "--records", tmp_path / "verdicts.csv")
         start, _ = map(json.loads, done.stdout.splitlines())
         verdicts = pl.read_csv(tmp_path / "verdicts.csv")
         attacker = start["top_sources"][0]["address"]
@@ -149,8 +112,8 @@ def test_captures_and_their_records_give_the_same_incident_and_verdicts(home, tm
 HOOK = "import sys, json, time; print(json.dumps([*sys.argv[1:], json.load(sys.stdin)['vector']]), file=open('calls', 'a'), flush=True); time.sleep(9)"  # noqa: E501
 
 
-def test_live_input_raises_events_at_once_and_calls_the_hook(home, tmp_path):
-    folder = copy_workspace(home, tmp_path / "workspace")
+def test_live_input_raises_events_at_once_and_calls_the_hook(tmp_path):
+    folder = create(tmp_path, None).root
     set_params(folder, detect={"hook": [sys.executable, "-c", HOOK, "$(touch owned); x"], "hook_seconds": 1})
     (folder / "old.pcap").write_bytes(burst := pcap(traffic((3000, 0, 0.2), seconds=0.2)))
     assert "SYN flood" in floodwall(folder, "detect", "old.pcap").stdout and not (folder / "calls").exists()
@@ -174,8 +137,8 @@ def test_live_input_raises_events_at_once_and_calls_the_hook(home, tmp_path):
     assert not (folder / "owned").exists() and "drop" in (folder / "out.csv").read_text()
 
 
-def test_the_study_shows_what_the_detector_saves(home):
-    study = floodwall_json(home, "simulate")
+def test_the_study_shows_what_the_detector_saves(workspace):
+    study = floodwall_json(workspace, "simulate")
     network = study["network"]
     assert study["phases"]["during"]["recall"] > 0.99 and study["alarm_delay"] <= 1
     assert (
@@ -183,40 +146,30 @@ def test_the_study_shows_what_the_detector_saves(home):
         < min(point["loss"] for point in network["with_detector"])
         < network["no_detector"]["loss"] / 2
     )
-    assert "The flood was caught in" in (home / "reports/deployment.html").read_text()
+    assert "The flood was caught in" in (workspace / "reports/deployment.html").read_text()
 
 
-def test_a_record_model_that_flags_ordinary_connections_has_no_say(bundle):
-    assert leaves_ordinary_connections_alone(bundle.model, 1, 0) and not leaves_ordinary_connections_alone(
-        bundle.model, 0, 0
-    )
-    flood = scenario("HTTP flood", np.random.default_rng(0), 2000)
-    for uses in (True, False):
-        flagging_all = bundle.changed(threshold=0, victim=replace(bundle.manifest.victim, uses_record_model=uses))
-        assert bool(list(Watch(flagging_all, 15).over(flood.packets))) == uses
-
-
-def test_late_packets_and_the_odd_reply_hide_no_flood(bundle):
+def test_late_packets_and_the_odd_reply_hide_no_flood():
     packets = traffic((5000, 0, 4))
     packets["time"][1::20] -= 1_500_000
-    assert [event.event for event in Watch(bundle, 15).over(packets)] == ["start", "end"]
+    assert [event.event for event in Watch(by_rule, 15).over(packets)] == ["start", "end"]
 
     bots = Conversations(rng := np.random.default_rng(0), np.zeros(30), random_hosts(rng, 30), HOST)
     bots.udp(27_000)
     for client, times in ((True, 1), (False, 1), (True, 6000)):
         bots.send(client, 500, 0.0003, times=times)
-    assert next(Watch(bundle, 15).over(bots.packets())).vector == "UDP flood"
+    assert next(Watch(by_rule, 15).over(bots.packets())).vector == "UDP flood"
 
 
-def test_a_flood_after_a_join_or_in_a_rotated_file_is_found_and_unread_input_is_no_all_clear(home, tmp_path):
+def test_a_flood_after_a_join_or_in_a_rotated_file_is_found_and_unread_input_is_no_all_clear(tmp_path):
     packets = traffic((2000, 2, 4))
     quiet, flood = (pcap(part) for part in np.split(packets, [np.searchsorted(packets["time"], (EPOCH + 1) * 1e6)]))
     for name, content in {"joined": quiet + flood, "damaged": quiet + b"\xff" * 40 + flood[24:]}.items():
         (tmp_path / name).write_bytes(content)
         with (tmp_path / name).open("rb") as pipe:
-            done = floodwall(home, "detect", "-", stdin=pipe, expect=0 if name == "joined" else 2)
+            done = floodwall(tmp_path, "detect", "-", stdin=pipe, expect=0 if name == "joined" else 2)
         assert ("SYN flood" in done.stdout) == (name == "joined") and "No incidents." not in done.stderr
     (ring := tmp_path / "ring").mkdir()
     (ring / "edge.pcap2").write_bytes(quiet)
     (ring / "edge.pcap10").write_bytes(flood)
-    assert floodwall(home, "detect", ring).stdout == floodwall(home, "detect", tmp_path / "joined").stdout
+    assert floodwall(tmp_path, "detect", ring).stdout == floodwall(tmp_path, "detect", tmp_path / "joined").stdout

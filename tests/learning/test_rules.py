@@ -2,16 +2,16 @@
 
 from datetime import UTC, datetime
 
-import numpy as np
 import polars as pl
 import pytest
 from helpers import as_cic, read, set_params, simulated
+from packets import at_the_host
 from pcaps import pcap
 
+from floodwall.learning.datasets import recordings
 from floodwall.learning.datasets.rules import RulesFile
 from floodwall.pipeline import scaffold
 from floodwall.pipeline.stages import ingest
-from floodwall.simulation.scenarios import scenario
 from floodwall.sources.tables.reader import read_records
 from floodwall.sources.tables.times import Clock
 from floodwall.support.errors import InputError
@@ -60,7 +60,7 @@ def test_a_rule_need_not_label_in_every_file_nor_where_labels_are_written(tmp_pa
 
 
 def test_captures_train_both_models(tmp_path):
-    flood, crowd = (scenario(name, np.random.default_rng(0), 500) for name in ("UDP flood", "busy web server"))
+    flood, crowd = (at_the_host(name, 500) for name in ("UDP flood", "busy web server"))
     files = {
         "lab/flood.pcap": pcap(flood.attack),
         "lab/labels.yaml": "rules: [{label: udp}]",
@@ -68,8 +68,9 @@ def test_captures_train_both_models(tmp_path):
     }
     groups, _ = ingested(tmp_path, files)
     assert set(groups) == {("lab", "udp"), ("own", "benign")}
-    windows = pl.read_parquet(tmp_path / "build/windows.parquet")
-    assert set(windows.select("file", "attack").rows()) == {("lab/flood.pcap", True), ("own/benign/a.pcap", False)}
+    parts = {part: len(rows) for part, rows in recordings.load(tmp_path / "build/recorded").items()}
+    assert parts.pop("attacked") == parts.pop("attack") == len(flood.attack)
+    assert sorted(parts) == sorted(recordings.PARTS) and sum(parts.values()) == len(crowd.packets)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ def code_of(workspace, stage):
 
 
 def test_each_stage_depends_on_the_code_that_it_runs_and_on_no_more(trained):
-    assert "simulation.scenarios" in code_of(trained, "gate")
+    assert "simulation.scenarios" in code_of(trained, "victim")
     assert "learning.features.prepare" in code_of(trained, "hybrid")
     assert "mitigation.hook" not in code_of(trained, "ingest")
     assert "learning.detectors.forest" not in code_of(trained, "train-boosted")

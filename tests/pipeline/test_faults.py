@@ -165,7 +165,7 @@ def test_a_full_disk(home, unharmed):
 def test_a_corrupt_bundle(home, unharmed):
     folder, rng = Registry.of(Workspace(home)).folder(champion(home)), np.random.default_rng(0)
     whole = Bundle.open(folder)
-    for path in (folder / name for name in ("manifest.json", "record.onnx", "victim.onnx")):
+    for path in (folder / name for name in ("manifest.json", "record.onnx")):
         content = path.read_bytes()
         for _ in range(40):
             (damaged := bytearray(content))[rng.integers(len(content))] ^= 1

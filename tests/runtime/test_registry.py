@@ -15,7 +15,7 @@ def test_corrupt_bundles_are_named_passed_over_and_restored(workspace):
     second, _ = (promote(workspace, threshold=threshold) for threshold in (0.5, 0.6))
     (registry.folder(second.version) / "record.onnx").write_bytes(b"")
     assert registry.rollback().version == first.version
-    (registry.folder(first.version) / "victim.onnx").unlink()
+    (registry.folder(first.version) / "record.onnx").unlink()
     assert "is corrupt" in floodwall(workspace, "score", "any.csv", "-o", "out.csv", expect=2).stderr
     floodwall(workspace, "run")
     assert registry.champion().version == first.version
@@ -27,7 +27,7 @@ def test_bundles_that_behave_differently_have_different_versions(trained):
     changes = [
         {},
         {"victim": replace(victim, uses_record_model=not victim.uses_record_model)},
-        {"victim": replace(victim, features=victim.features[::-1])},
+        {"victim": replace(victim, features=["packets"])},
         {"families": ["syn"]},
         {"data": replace(manifest.data, simulated=False)},
     ]

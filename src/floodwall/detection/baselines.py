@@ -19,7 +19,7 @@ RECENT, SUSTAINED, MEAN, STARVED_FADES = 2, 5, 300, 60  # seconds over which eac
 EARLY_DOUBLING, DOUBLING = 15, 1800  # seconds in which a peak may double, so that a ramp cannot teach it
 DAY, DAILY_FADE = 86_400, 0.9
 LONGEST_GAP = 10  # seconds of a silence that count as watched
-KNOWN_HOUR, QUIETEST_HOUR = 600, 0.1  # seconds watched in it; and the least share of the day's peak that it may have
+KNOWN_HOUR, QUIETEST_HOUR = 600, 0.03  # seconds watched in it; and the least share of the day's peak that it may have
 STARVED, STARVED_SECONDS = 100, 5  # connections, beyond those that are served in this time
 
 _SECONDS = TICK / 1e6
@@ -175,4 +175,5 @@ class Baselines:
             growth = 2 ** (_SECONDS / np.where(history < SETTLED, EARLY_DOUBLING, DOUBLING))
             most = np.maximum(self.peaks(slots) * growth, _FREE[:, None])
             believed = np.where(history <= FIRST_LOOK, steadied, np.minimum(steadied, most))
+            rates = rates[:REMEMBERED] * np.minimum(2 * believed / np.maximum(steadied, 1e-9), 1)
         _learn(self.table.rows, slots, rates, np.ascontiguousarray(believed), history, self.clock, self._hour)

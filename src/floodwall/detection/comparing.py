@@ -35,6 +35,10 @@ def features_of(
     is_sampled = rates[Measure.SAMPLES] < rates[Measure.PACKETS]
     sure = np.where(is_sampled, np.maximum(1 - 2 / np.sqrt(np.maximum(rows.samples[at], 1)), 0), 1)
     sure = sure * np.where(shape.known_bad >= 0.5, KNOWN_BAD_WEIGHT, 1)
+    # So few samples carry data that their count alone would often dip.
+    productive = np.maximum(
+        whole[Measure.PRODUCTIVE], is_sampled * baselines.recent(rows.slot[total])[Measure.PRODUCTIVE]
+    )
     size, port = rates[Measure.BYTES] / rates[Measure.PACKETS], rows.code[at] & 0xFFFF
     usual_packets = np.maximum(mean[Measure.PACKETS], 1e-6)
     insistent = mean[Measure.INSISTENT_NEW] + mean[Measure.INSISTENT_REQUESTS]
@@ -66,8 +70,8 @@ def features_of(
         added=_over(whole[Measure.PACKETS] - whole_mean[Measure.PACKETS], now[Measure.PACKETS], 1),
         attempts=whole[Measure.ATTEMPTS],
         attempts_change=_over(whole[Measure.ATTEMPTS], whole_mean[Measure.ATTEMPTS], 10),
-        productive=whole[Measure.PRODUCTIVE],
-        productive_change=_over(whole[Measure.PRODUCTIVE] + 10, whole_mean[Measure.PRODUCTIVE], 10),
+        productive=productive,
+        productive_change=_over(productive + 10, whole_mean[Measure.PRODUCTIVE], 10),
         usually_productive=_over(whole_mean[Measure.PRODUCTIVE], whole_mean[Measure.ATTEMPTS], 10),
         starving=np.minimum(baselines.starving(rows.slot[total]), SETTLED),
         suspects=_over(rates[Measure.SUSPECTS], rates[Measure.FLOWS], 1),
@@ -75,7 +79,7 @@ def features_of(
         insistent_requests=recent[Measure.INSISTENT_REQUESTS] * sure,
         over_new=_over(recent[Measure.INSISTENT_NEW], peak[Measure.NEW], 10),
         over_requests=_over(recent[Measure.INSISTENT_REQUESTS], peak[Measure.REQUESTS], 10),
-        usually_insistent=_over(insistent, mean[Measure.PRODUCTIVE] + mean[Measure.REQUESTS], 10),
+        usually_insistent=_over(insistent, mean[Measure.PRODUCTIVE] + mean[Measure.REQUESTS], 100),
         hoarded=now[Measure.HOARDED] * window.length / 1e6,
         over_hoarded=_over(now[Measure.HOARDED], peak[Measure.HOARDED], 10),
     )

@@ -124,7 +124,8 @@ def conversations_in(rows: Flows) -> Conversations:
     turn = (packets[:, FORWARD] == 0) | (in_doubt & (lone_syn[:, BACKWARD] | by_port))
     turn |= is_echo_reply(first) & (packets[:, BACKWARD] > 0)
 
-    has_header = (first.window != UNKNOWN)[:, None] & (rows.flags[opening, :1] != UNKNOWN)  # so that 0 is no flags
+    # Some routers export 0 for all flags. It means none only in a sampled header, or beside a side that has some.
+    has_flags = ((first.window != UNKNOWN) & (first.flags[:, FORWARD] != UNKNOWN)) | (flags.max(axis=1) > 0)
 
     def facing(values: Array) -> Array:
         return np.where(turn[:, None], values[:, ::-1], values)
@@ -133,10 +134,11 @@ def conversations_in(rows: Flows) -> Conversations:
         first,
         **_turned(first, turn),
         end=over_each(rows.end, np.maximum),
+        icmp_type=np.where(turn, np.int16(UNKNOWN), first.icmp_type),
         packets=facing(packets),
         size=facing(both_ways(counts[:, 2:], np.add)),
         longest_payload=facing(both_ways(rows.longest_payload, np.maximum)),
-        flags=facing(np.where((flags > 0) | has_header, flags, UNKNOWN)),
+        flags=facing(np.where(has_flags[:, None], flags, UNKNOWN)),
     )
     is_fragment = (flows.protocol == UDP) & (flows.src_port | flows.dst_port == 0) & (first.size[:, FORWARD] != UNKNOWN)
     flows = replace(

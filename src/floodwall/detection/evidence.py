@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from floodwall.detection.baselines import SETTLED, Baselines
+from floodwall.detection.baselines import FIRST_LOOK, SETTLED, Baselines
 from floodwall.detection.comparing import KNOWN_BAD_WEIGHT, features_of
 from floodwall.detection.features import Features
 from floodwall.detection.habits import Habits
@@ -16,7 +16,7 @@ from floodwall.detection.rule import Reading
 from floodwall.detection.shapes import shape_of
 from floodwall.detection.windows import TICK, Window
 from floodwall.records.addresses import Target
-from floodwall.records.flows import BACKWARD, Handshake
+from floodwall.records.flows import BACKWARD, FORWARD, Handshake
 from floodwall.records.schema import TCP, Array
 from floodwall.records.vectors import Kind, Vector, kinds_of, vector_codes
 
@@ -79,7 +79,10 @@ class Observer:
     def _note_directions(self, window: Window, codes: Array) -> None:
         flows, is_answered = window.flows, window.flows.packets[:, BACKWARD] > 0
         is_connection = (flows.protocol == TCP) & (flows.handshake == Handshake.COMPLETE)
-        telling = np.where(is_connection, kinds_of(codes) == Kind.ESTABLISHED, is_answered) & (window.sampling == 1)
+        telling = np.where(is_connection, kinds_of(codes) == Kind.ESTABLISHED, is_answered)
+        if self.baselines.clock - self.baselines.since <= FIRST_LOOK:  # connections that began before the input did
+            telling |= (flows.handshake == Handshake.MIDSTREAM) & (flows.packets[:, FORWARD] > 3)
+        telling &= window.sampling == 1
         if telling.any():
             self._connections = 0.95 * self._connections + np.bincount(is_answered[telling], minlength=2)
 

@@ -54,10 +54,9 @@ class Incident:
             self.strands[sighting.vector] = strand
             strand.recent.append((window.start, rates))
             return strand
-        if describe:
-            match, senders = sighting.description()
-            strand.match = strand.match.widened(match)
-            strand.senders = senders if rates >= strand.peak else strand.senders
+        if describe and ((escapes := sighting.escapes(strand.match)) or rates >= strand.peak):
+            match, strand.senders = sighting.description()
+            strand.match = strand.match.widened(match) if escapes else strand.match
         strand.peak = max(strand.peak, strand.steadied(rates, window.start) if window.is_spread else rates)
         return None
 

@@ -44,6 +44,7 @@ def is_loud(evidence: Evidence) -> Array:
     is_download = (row.kind == Kind.STREAM) | (row.port == QUIC) | (row.kind < Kind.REPLY)
     datagrams = ~is_download & (row.packets >= 2 * LOUD) & (row.answered < 0.25) & ~row.is_multicast
     bots = (row.suspects >= 0.5) & ((row.insistent_new >= CONNECTIONS) | (row.insistent_requests >= 5 * REQUESTS))
+    datagrams &= row.sustained >= 0.15 * row.packets  # for two windows, since the first of a flood may show only a part
     return (datagrams | bots) & evidence.reading.is_unusual & (row.level == HOST)
 
 

@@ -95,6 +95,8 @@ class Reading:
         row = self.row
         is_crowd = self.has_history & (row.productive_change > SURGE)  # which leaves many handshakes unfinished
         outweighs = row.new > row.productive * np.where(is_crowd, 3, np.where(row.is_sampled, 1.2, 0.6))
+        # A real connection sends at least four packets for its SYN.
+        outweighs &= ~row.is_sampled | (row.share >= 0.35) | ((row.new > 4 * row.productive) & (row.samples >= 20))
         outweighs |= self.is_surge & ~row.is_sampled & (row.productive_change < 1.5) & (row.new > row.productive / 4)
         outweighs |= self.is_surge & row.is_sampled & (row.senders < SEVERAL) & (row.packets >= BUSY)
         is_slow_flood = (row.sustained >= SLOW) & (row.packets >= SLOW) & (row.retried < 0.2)
@@ -118,6 +120,7 @@ class Reading:
         # A resolver's answers are small and of all sizes. A tunnel may use a reflector's port, but has one sender.
         is_amplified = (row.port != DNS) | (row.size >= LARGE) | self.has_few_sizes(20) | self.is_unanswered
         by_shape = is_amplified & ((row.senders >= SEVERAL) | self.is_churning | ((row.sizes < 2) & (row.port > 0)))
+        by_shape |= (row.size <= TINY) & (row.port != DNS)
         return is_unasked & ((self.is_unusual & by_shape) | (self.is_surge & (row.senders >= SEVERAL)))
 
     def _syn_ack_reflection(self) -> Array:
@@ -190,7 +193,8 @@ class Reading:
     def is_slow_attack(self) -> Array:
         row = self.row
         is_hoard = (row.hoarded >= HOARD) & ((row.suspects >= 0.5) | (row.hoarded >= 200 * row.suspects * row.flows))
-        is_new = self.has_history & (row.over_hoarded >= SURGE)
+        was_held = row.hoarded > HOARD / 4 * row.over_hoarded  # a proxy's pool takes minutes to fill
+        is_new = self.has_history & (row.over_hoarded >= np.where(was_held, CROWD_SURGE, SURGE))
         is_hoard &= is_new | (~self.is_settled & (row.senders < SEVERAL))
         is_starving = row.is_two_way & (row.starving >= STARVING) & (row.unserved * row.flows >= 4)
         is_starving &= (row.usually_productive < 0.5) | (row.attempts_change > 1.1) | (row.unserved < 0.9)
@@ -202,7 +206,7 @@ class Reading:
         # One connection with many small messages is a tunnel or a stream.
         asks = (row.insistent_requests >= REQUESTS) & ((row.suspects * row.flows >= 16) | (row.insistent_new >= 1))
         by_shape = ~self.is_settled & (row.senders < MANY) & (row.web >= 0.5) & (connects | asks)
-        are_usual_proxies = (row.usually_insistent >= 0.5) & (row.senders_change < 2)
+        are_usual_proxies = (row.usually_insistent >= 0.45) & (abs(np.log2(row.senders_change + 0.01)) < 1)
         as_surge = (connects & (row.over_new >= 1.5)) | (asks & (row.over_requests >= SURGE))
         as_surge &= self.has_history & ~are_usual_proxies & ((row.suspects >= 0.3) | (row.senders < MANY))
         return (row.level == HOST) & (by_shape | as_surge)

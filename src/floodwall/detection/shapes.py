@@ -12,7 +12,16 @@ from floodwall.records.flows import ACK, BACKWARD, FORWARD, RST, UNKNOWN, Handsh
 from floodwall.records.hashing import mix
 from floodwall.records.networks import Networks
 from floodwall.records.schema import TCP, UDP, Array
-from floodwall.records.vectors import REFLECTS, Kind, Vector, has_payload, is_echo_reply, kinds_of, port_set
+from floodwall.records.vectors import (
+    REFLECTS,
+    Kind,
+    Vector,
+    has_payload,
+    is_answered,
+    is_echo_reply,
+    kinds_of,
+    port_set,
+)
 
 _TCP_ONLY = port_set(21, 22, 23, 25, 80, 110, 143, 179, 993, 8080)
 _IS_SERVICE = REFLECTS | (np.arange(65536) < 1024)
@@ -67,7 +76,7 @@ def shape_of(window: Window, codes: Array, members: Array, row: Array, known_bad
         return np.bincount(row, flagged) / count
 
     sent, replies = flows.packets[members].T
-    answered = (replies > 0) & _can_be_answered(kinds_of(codes[members]))
+    answered = is_answered(flows)[members] & _can_be_answered(kinds_of(codes[members]))
     if window.is_sampled or (codes[members] == _ICMP_ERROR).any():
         by_sums = (sampling > 1) | (codes[members] == _ICMP_ERROR)
         answered = np.where(by_sums, _answered_by_sums(window, codes)[members], answered)

@@ -24,6 +24,7 @@ from floodwall.records.vectors import Kind, Vector, has_payload
 STRAY_SHARE = 0.02  # of a flood's packets may lie outside its prefix, besides the usual traffic
 CARPET_HOSTS, CARPET_DENSITY = 8, 0.25  # victims that fill this much of a prefix are one victim
 UNFLAGGED_SHARE = 0.25  # of a prefix's flood must be on hosts that are no victims by themselves
+MATCHED_SHARE = 0.95
 _SHOWN = ("senders", "share", "size", "sizes", "answered", "over_packets", "over_bytes", "history", "known_bad")
 
 
@@ -82,6 +83,11 @@ class Sighting:
     def description(self) -> tuple[Match, list[Sender] | None]:
         window, flows = self.evidence.window, self.evidence.window.flows.take(self._culprits)
         return Match.of(self.vector, flows), top_senders(self.vector, flows, window.packets[self._culprits])
+
+    def escapes(self, match: Match) -> bool:
+        """A few ordinary flows among the flood's are no reason to widen a match."""
+        flows = self.evidence.window.flows.take(self._culprits)
+        return bool(match.matches(flows, np.full(len(flows), self.vector.code)).mean() < MATCHED_SHARE)
 
     def shown(self) -> dict[str, float]:
         return {name: round(float(getattr(self.evidence.features, name)[self.rows[0]]), 3) for name in _SHOWN}

@@ -19,6 +19,7 @@ from floodwall.records.vectors import DNS, Kind, Vector, vector_codes
 
 # Hysteresis: what keeps an incident open is far less than what opens one.
 LINGERING_PEAK, LINGERING_BASELINE, LINGERING_SHARE = 0.002, 2, 0.03
+LINGERING_LEAST = 20  # packets a second
 EXPORT_SLACK = 10 * TICK
 DESCRIBED = 100  # open incidents a window have their match widened; more take turns
 
@@ -109,7 +110,9 @@ class Tracker:
             if not incident or not (strand := incident.strands.get(vector)) or vector.kind == Kind.ESTABLISHED:
                 continue
             is_known = strand.has_baseline or (_is_rare_in_bulk(vector) and not seen.is_sampled[row])
-            floor = max(LINGERING_PEAK * strand.peak.packets, LINGERING_BASELINE * evidence.usual_packets[row])
+            floor = max(
+                LINGERING_LEAST, LINGERING_PEAK * strand.peak.packets, LINGERING_BASELINE * evidence.usual_packets[row]
+            )
             flows = evidence.window.flows.take(evidence.members(row))
             alike = strand.match.matches(flows, np.full(len(flows), vector.code))
             alike = (alike & incident.target.covers(*flows.destinations)).mean()

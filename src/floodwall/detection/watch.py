@@ -70,6 +70,8 @@ class Watch:
         flagged, is_own = (scores > THRESHOLD) | evidence.is_over_limit, self._policy.is_own(evidence.hi, evidence.lo)
         for network in full_links:  # where loud is enough to do harm
             flagged |= network.covers(evidence.hi, evidence.lo) & notices.is_loud(evidence)
+        for row in np.flatnonzero(evidence.was_attacked & evidence.reading.is_probe).tolist():
+            flagged[row] |= self.tracker.has_incident_at(evidence.target(row))  # a flood that has slowed is no scan
         if flagged.any():
             yield from self.tracker.take(list(sightings_in(evidence, flagged & is_own, scores)), evidence)
             for outbound in sightings_in(evidence, flagged & ~is_own, scores):

@@ -109,6 +109,10 @@ def carries_data(flows: Flows) -> Array:
     return replied | (sent & (flows.packets[:, FORWARD] > 3))
 
 
+def is_answered(flows: Flows) -> Array:
+    return flows.packets[:, BACKWARD] * ANSWERED >= flows.packets[:, FORWARD]
+
+
 def is_echo_reply(flows: Flows) -> Array:
     return ((flows.protocol == ICMP) & (flows.icmp_type == 0)) | ((flows.protocol == ICMP6) & (flows.icmp_type == 129))
 
@@ -128,7 +132,7 @@ def _tcp_codes(flows: Flows) -> Array:
     looks_unfinished = (handshake == UNKNOWN) & is_empty & ~flows.sequel
     looks_unfinished &= (flows.longest_payload[:, FORWARD] != UNKNOWN) | ((sent <= 3) & (flows.sampling <= 1))
     is_left_empty = (handshake == Handshake.COMPLETE) & is_empty & ~is_closed & (sent <= 3)
-    is_left_empty &= (flags[:, FORWARD] != UNKNOWN) & ((replies > 0) | (flows.src_port > flows.dst_port))
+    is_left_empty &= (flags[:, FORWARD] != UNKNOWN) & ((replies > 0) | (flows.src_port >= 1024))  # no server's half
     is_taken_up = got_data | ((replies > 0) & (flags[:, BACKWARD] & RST == 0))
     is_taken_up |= (flags[:, FORWARD] == UNKNOWN) & sent_data & (sent > 3)
     is_last_word = (handshake == Handshake.SCRAP) & ~is_closed & (sent <= SCRAP_PACKETS)
@@ -142,17 +146,14 @@ def _tcp_codes(flows: Flows) -> Array:
 
 
 def _udp_codes(flows: Flows) -> Array:
-    sent, replies = flows.packets.T
+    sent, has_answers = flows.packets[:, FORWARD], is_answered(flows)
     source, destination = flows.src_port.astype(np.int32), flows.dst_port.astype(np.int32)
-    is_answered = replies * ANSWERED >= sent
-    is_quic = (source == QUIC) | (destination == QUIC)
+    goes_on = has_answers & (sent >= 3) & ~_IS_ASKED[destination]
     between_servers = _SPEAKS_TO_ITS_OWN_PORT[destination] & (source == destination)
     cases: list[tuple[Array, Array | int]] = [
-        (REFLECTS[source] & ~is_answered & ~between_servers, Vector(Kind.REPLY).code | source),
-        (
-            is_answered & (sent >= 3) & ~_IS_ASKED[destination],
-            Vector(Kind.CONVERSATION).code | np.int32(QUIC) * is_quic,
-        ),
+        (REFLECTS[source] & ~has_answers & ~between_servers, Vector(Kind.REPLY).code | source),
+        (goes_on & ((source == QUIC) | (destination == QUIC)), Vector(Kind.CONVERSATION, QUIC).code),
+        (goes_on, Vector(Kind.CONVERSATION).code),
         (_SERVES[destination], Vector(Kind.REQUEST).code | destination),
         (source == QUIC, Vector(Kind.STREAM).code),
     ]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floodwall.records.addresses import Target
+from floodwall.records.addresses import V4, Target
 from floodwall.records.schema import Array
 from floodwall.simulation.attacks import VECTORS, Attack, launch
 from floodwall.simulation.conversations import EPOCH
@@ -87,8 +87,8 @@ def between(parts: Iterable[Array], start: float, end: float) -> Array:
 
 
 def host_number(number: int) -> int:
-    """Each in a /16 of its own, and the first is HOST."""
-    return HOST - (number << 16)
+    """The first is HOST. Each other is in a /16 of its own, in which no peer is."""
+    return V4 | 240 << 24 | number << 16 | HOST & 0xFFFF if number else HOST
 
 
 def scenario(plans: Sequence[Plan], rng: np.random.Generator, seconds: float) -> Scenario:

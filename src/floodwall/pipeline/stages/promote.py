@@ -51,7 +51,7 @@ def _measure(champion: Bundle, workspace: Workspace, split: str) -> Figures | No
     return trial.run(champion.model.score, champion.threshold)
 
 
-def _worse_on_incidents(workspace: Workspace, winner: Bundle, champion: Bundle) -> list[str]:
+def worse_on_incidents(workspace: Workspace, winner: Bundle, champion: Bundle) -> list[str]:
     if not winner.manifest.victim.features and not champion.manifest.victim.features:
         return []  # the rule judges for both
     artifacts = Artifacts(workspace)
@@ -75,7 +75,7 @@ def _objections(workspace: Workspace, winner: Bundle, validation: Figures) -> li
         return ["it was trained on simulated data, and the champion was not"]
     defending = _measure(champion, workspace, "validation") if winner.simulated == champion.simulated else None
     on_records = regressions(validation, defending, params.promote.tolerance, params.gate) if defending else []
-    return on_records + _worse_on_incidents(workspace, winner, champion)
+    return on_records + worse_on_incidents(workspace, winner, champion)
 
 
 def _decide(workspace: Workspace, verdict: Verdict, winner: Bundle, validation: Figures) -> str:
