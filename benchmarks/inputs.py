@@ -90,8 +90,11 @@ def _traffic(flood: bool, packets: int, rng: np.random.Generator) -> Array:
 
 def write_pcap(path: Path, flood: bool, count: int) -> Path:
     """A spoofed SYN flood at one host, or ordinary conversations with a /24."""
-    packets = _traffic(flood, count, np.random.default_rng(count))
-    frames = np.zeros(count, _FRAME)
+    return write_packets(path, _traffic(flood, count, np.random.default_rng(count)))
+
+
+def write_packets(path: Path, packets: Array) -> Path:
+    frames = np.zeros(len(packets), _FRAME)
     frames["seconds"], frames["micros"] = np.divmod(packets["time"], 10**6)
     frames["size"] = packets["length"] + np.where(packets["protocol"] == TCP, 40, 28)
     frames["kept"], frames["sent"] = 54, np.maximum(frames["size"] + 14, 60)

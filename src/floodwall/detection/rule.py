@@ -75,7 +75,7 @@ class Reading:
         is_brief = row.sustained < np.where(row.level == WIDE, 5 * LONGEST_SCAN, LONGEST_SCAN)
         is_gentle = (row.burst < HUGE) | (row.packets < LOUD) | (row.source_ports < FEW) | (row.level > HOST)
         is_bare = (row.lone >= 0.5) & (row.size <= 120) & (row.kind != Kind.SYN_ACK)
-        return (row.senders < FEW) & (row.probing >= 0.5) & is_bare & is_brief & is_gentle
+        return (row.senders < FEW) & (row.probing >= 0.5) & (row.flows >= 40) & is_bare & is_brief & is_gentle
 
     @cached_property
     def is_retrying(self) -> Array:
