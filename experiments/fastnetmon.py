@@ -18,19 +18,19 @@ from floodwall.support.errors import RunError
 from floodwall.support.processes import child
 
 RATE, PORT = 64, 6343
-SHORTEST, LONGEST = 10, 300  # seconds. It averages over five, so a shorter recording is repeated
+SHORTEST, LONGEST = 10, 300  # seconds. It averages over five, so a shorter attack is repeated for it
 HOSTS = 1024  # of each recording, the busiest
 SAMPLE = np.dtype([("seconds", "f8"), ("host", "i8"), ("size", "i8")])
 
 
-def _samples(packets: Array, first_host: int) -> tuple[Array, list[str]]:
+def _samples(packets: Array, first_host: int, is_repeated: bool) -> tuple[Array, list[str]]:
     """Its thresholds are for each destination, so all recordings can play at once, each on addresses of its own."""
     _, first, which, counts = np.unique(address_keys(packets["dst_hi"], packets["dst_lo"]), True, True, True)
     busiest = np.argsort(-counts, kind="stable")
     rank = np.argsort(busiest)[which]
     seconds = np.diff(packets["time"], prepend=packets["time"][0]).clip(0, 10**6).cumsum() / 1e6
     rng, parts = np.random.default_rng(0), []
-    for start in np.arange(0, SHORTEST, max(seconds[-1], 0.01)):
+    for start in np.arange(0, SHORTEST, max(seconds[-1], 0.01)) if is_repeated else [0]:
         kept = (rng.random(len(packets)) * RATE < 1) & (rank < HOSTS) & (seconds < LONGEST)
         parts.append(np.rec.fromarrays([start + seconds[kept], first_host + rank[kept], packets["size"][kept]], SAMPLE))
     return np.concatenate(parts), [address_text(*packets[["dst_hi", "dst_lo"]][at]) for at in first[busiest[:HOSTS]]]
@@ -71,12 +71,12 @@ def _play(folder: Path) -> None:
         time.sleep(5)
 
 
-def bans(recordings: Sequence[Array]) -> list[list[str]]:
+def bans(recordings: Sequence[Array], are_attacks: Sequence[bool]) -> list[list[str]]:
     """The addresses that it bans in each. This takes as long as the longest plays."""
     # One more has a host at twice its threshold, to show that it was listening.
     control = np.zeros(400_000, recordings[0].dtype)
     control["time"], control["size"] = np.arange(len(control)) * 25, 100
-    parts = [_samples(packets, at * HOSTS) for at, packets in enumerate([*recordings, control])]
+    parts = [_samples(packets, at * HOSTS, [*are_attacks, False][at]) for at, packets in enumerate([*recordings, control])]
     found: list[list[str]] = [[] for _ in parts]
     with tempfile.TemporaryDirectory() as scratch:
         _configure(folder := Path(scratch), len(parts))

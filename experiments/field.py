@@ -105,7 +105,7 @@ def main(data: Path) -> None:
         "Always attack": lambda packets: starts_in(packets, always_attack),
     }
     found = {name: [run(one.packets) for one in track(recordings, name, "file")] for name, run in judges.items()}
-    banned = fastnetmon.bans([recording.packets for recording in recordings])
+    banned = fastnetmon.bans([one.packets for one in recordings], [bool(one.onsets) for one in recordings])
     found["FastNetMon, from sFlow"] = [[(address, None) for address in addresses] for addresses in banned]
     rows = []
     for row in dict.fromkeys(recording.row for recording in recordings):
