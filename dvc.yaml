@@ -20,7 +20,7 @@ stages:
   ingest:
     cmd: ${stage} ingest
     deps: [build/survey/ingest, build/survey/linked, "${data.source}"]
-    params: [data]
+    params: [seed, data, simulate]
     outs:
       - build/ingested
       - build/recorded: {push: false} # it has addresses
@@ -78,6 +78,13 @@ stages:
     params: [seed, baseline]
     outs: [build/models/baseline]
 
+  # The same recipe in one stage, for the second record model, which reads each record's context.
+  context:
+    cmd: ${stage} context
+    deps: [build/survey/context, build/recorded, expectations/context.json]
+    params: [seed, context, generate, threshold, evaluate]
+    outs: [build/context]
+
   victim:
     cmd: ${stage} victim
     deps: [build/survey/victim, build/recorded]
@@ -99,6 +106,7 @@ stages:
       - build/generated
       - build/models
       - build/evaluated.json
+      - build/context
       - build/victim
     params: [seed, threshold, evaluate, gate]
     outs: [build/gated]
@@ -106,7 +114,7 @@ stages:
   # The registry is no output, so no run can delete the champion or undo a rollback. An experiment leaves it alone.
   promote:
     cmd: ${stage} promote
-    deps: [build/survey/promote, build/evaluated.json, build/gated, build/victim]
+    deps: [build/survey/promote, build/evaluated.json, build/gated, build/context, build/victim]
     params: [promote]
     outs:
       - build/decision.json: {cache: false}

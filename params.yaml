@@ -31,7 +31,7 @@ select: # on the training split, from the core and data.extra_columns
   columns: [] # for the method list
 
 generate:
-  kind: wgan # the WGAN-GP of Chehayeb et al., or gan for the plain one of Sukumar et al.
+  kind: wgan # the WGAN-GP of Chehayeb et al., gan for the plain one of Sukumar et al., or a Gaussian copula
   rows: 20000 # drawn for each of the three splits
   # Work on ranks, and enforce the schema's identities. false is the papers' plain recipe, whose rows
   # break the rules in expectations/generated.json.
@@ -57,16 +57,26 @@ hybrid: # amounts are rows added for each real attack row
   mining_queries: 60
   attack_weight: 3 # real attack rows together, against the benign ones together; the added rows drown them otherwise
   added_weight: 0.5 # of each added row, where a benign row weighs about 1
+  applications: 600 # simulated ordinary ones of every make, whose records are added as benign
+  application_weight: 2 # of each of those records
 
 # One training stage each. The settings are those of `Settings` in the detector's file.
 detectors:
   forest: {trees: 100, rows_a_tree: 25000}
-  ensemble: {members: 5, epochs: 20, max_steps: 4000, learning_rate: 0.003}
-  transformer: {epochs: 20, max_steps: 700, learning_rate: 0.003}
+  ensemble: {members: 3, epochs: 8, max_steps: 4000, learning_rate: 0.003}
+  transformer: {epochs: 3, max_steps: 2000, learning_rate: 0.003, mining_rounds: 4}
   boosted: {trees: 300, leaves: 100, learning_rate: 0.06}
   # Also: logistic: {}, tree: {}, svm: {}, knn: {k: 5}, mixture: {pca: 3, scale: minmax, by_family: true}
 
 baseline: {trees: 100} # a forest trained on real rows alone, for comparison; it never ships
+
+context: # the second record model, for records with context; see docs/context.md
+  scenarios: 4 # of each kind to train on, and half as many for each other split; 0 trains no such model
+  generator_steps: 600
+  target_fpr: 0.002
+  trees: 150
+  # As in the section above, whose defaults fill in the rest.
+  hybrid: {swapped: 1, swap_sizes: [2, 4, 6, 8], mining_rounds: 1, max_base_rows: 20000}
 
 victim: # the incident model, which ships only if it beats the hand-written rule; see docs/incidents.md
   scenarios: 2 # of each kind to train on, besides any captures or exports in data.source; 0 trains no model
@@ -92,8 +102,13 @@ gate: # on the test split; a model that fails any is not promoted
   source_recall: 0.97
   source_fpr: 0.01
   family_recall: 0.90
+  raw_recall: 0.95 # for each family, with each record counted as often as it is in the files
   min_attack_rows: 200
   min_benign_rows: 500
+  second_recall: 0.5 # against the attacker that no training meets
+  unseen_fpr: 0.1 # on simulated ordinary applications that were not trained on
+  # For records with context. It takes the settings from recall to second_recall, with the same defaults but for these.
+  context: {recall: 0.98, fpr: 0.01, adv5_recall: 0.97, family_recall: 0.70}
   # For incidents, on scenarios and on the last quarter of your own traffic.
   floods_in_time: 0.9 # share of floods that open an incident on their victim in time
   low_rate_floods: 0.6 # the same under 2,000 packets a second, within 10 s

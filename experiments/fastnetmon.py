@@ -76,7 +76,9 @@ def bans(recordings: Sequence[Array], are_attacks: Sequence[bool]) -> list[list[
     # One more has a host at twice its threshold, to show that it was listening.
     control = np.zeros(400_000, recordings[0].dtype)
     control["time"], control["size"] = np.arange(len(control)) * 25, 100
-    parts = [_samples(packets, at * HOSTS, [*are_attacks, False][at]) for at, packets in enumerate([*recordings, control])]
+    parts = [
+        _samples(packets, at * HOSTS, [*are_attacks, False][at]) for at, packets in enumerate([*recordings, control])
+    ]
     found: list[list[str]] = [[] for _ in parts]
     with tempfile.TemporaryDirectory() as scratch:
         _configure(folder := Path(scratch), len(parts))

@@ -12,13 +12,13 @@ import polars as pl
 
 from experiments.as_published import rates
 from experiments.lab import Lab, Run, Table, Trained, markdown, table
+from floodwall.detection.reading import read_capture
 from floodwall.learning.evaluation.figures import Figures
 from floodwall.learning.evaluation.thresholds import set_threshold
 from floodwall.learning.evasion.search import search, windows_of
 from floodwall.pipeline.stages import controls
 from floodwall.records.columns import join, size, take
 from floodwall.sources.folders import find_files
-from floodwall.sources.packets.metering import read_capture
 from floodwall.sources.tables.reader import read_records
 from floodwall.support.files import write_json, write_text
 from floodwall.support.progress import say
@@ -150,7 +150,7 @@ def _other_network(lab: Lab) -> Iterator[Table]:
                 for batch in read_records(file.path)
             ]
             rows = pl.concat(
-                pl.DataFrame(batch.columns).with_columns(batch.context["label"]).filter(batch.usable)
+                pl.DataFrame(batch.columns).with_columns(batch.details["label"]).filter(batch.usable)
                 for batch in batches
             )
             (folder / "own").mkdir()

@@ -29,7 +29,8 @@ ROOT = Path(__file__).parents[1]
 SHRUNKEN = {
     "simulate": {"conversations": 3000, "attacks": 1500},
     "generate": {"rows": 500, "steps": 200},
-    "hybrid": {"max_base_rows": 3000, "mining_rounds": 1, "mining_queries": 10},
+    "hybrid": {"max_base_rows": 3000, "mining_rounds": 1, "mining_queries": 10, "applications": 60},
+    "context": {"scenarios": 0},
     "victim": {"scenarios": 0, "seconds": 24, "attacker_rounds": 0},
     "network": {"seconds": 2},
     "controls": {"gan_seeds": 1},
@@ -37,10 +38,11 @@ SHRUNKEN = {
     "threshold": {"target_fpr": 0.005},
     "evaluate": {"adaptive_queries": 20, "adaptive_rows": 200},
     "gate": {"recall": 0.97, "fpr": 0.02, "adv5_recall": 0.9, "adv9_recall": 0.85, "adaptive_recall": 0.7}
-    | {"source_recall": 0.9, "source_fpr": 0.04, "family_recall": 0.7}
+    | {"source_recall": 0.9, "source_fpr": 0.04, "family_recall": 0.7, "raw_recall": 0.7}
+    | {"second_recall": 0, "unseen_fpr": 0.6}
     | {"floods_in_time": 0.6, "weakest_vector": 0, "false_incidents": 3, "scenarios": 1},
 }
-LOOSE = dict.fromkeys(("recall", "adv5_recall", "adv9_recall", "adaptive_recall", "family_recall"), 0)
+LOOSE = dict.fromkeys(("recall", "adv5_recall", "adv9_recall", "adaptive_recall", "family_recall", "raw_recall"), 0)
 ONE_DETECTOR = {"boosted": {"trees": 60, "learning_rate": 0.3}}
 
 

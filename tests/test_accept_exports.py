@@ -47,7 +47,7 @@ def test_each_record_that_tshark_reads_agrees(data):
     for path in (data / "exports").rglob("*.pcap"):
         ours = []
         for flows in (batch.table.flows for batch in read_batches(path)):
-            ours += flows.context().with_columns(packets=flows.packets[:, 0], size=flows.size[:, 0]).to_dicts()
+            ours += flows.details().with_columns(packets=flows.packets[:, 0], size=flows.size[:, 0]).to_dicts()
         theirs = list(by_tshark(path, path.parent.name == "sflow"))
         for columns in {tuple(record) for record in theirs}:
             wanted = Counter(tuple(record.values()) for record in theirs if tuple(record) == columns)

@@ -123,7 +123,7 @@ def test_a_rule_takes_any_certain_spelling_of_a_time_and_any_case(start):
 
 def time_of(tmp_path, text, order=None):
     RECORDS.head(1).with_columns(time=pl.lit(text)).write_csv(tmp_path / "a.csv")
-    written = next(read_records(tmp_path / "a.csv")).context["time"]
+    written = next(read_records(tmp_path / "a.csv")).details["time"]
     return datetime.fromtimestamp(Clock(order).microseconds(written, "a.csv")[0] / 1e6, UTC)
 
 

@@ -12,10 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pcaps import LINKS, pcap, pcapng
 
+from floodwall.detection.reading import read_capture
 from floodwall.records.flows import SYN
 from floodwall.records.schema import CORE, FRAGMENT, UDP
 from floodwall.sources.packets import captures
-from floodwall.sources.packets.metering import Packets, read_capture
+from floodwall.sources.packets.metering import Packets
 from floodwall.sources.tables.reader import read_records
 from floodwall.support.errors import InputError
 from floodwall.support.output import writing_frames
@@ -125,7 +126,7 @@ def test_the_command_reads_a_pipe_and_its_records_read_back(tmp_path):
     with (tmp_path / "edge.bin").open("rb") as pipe:
         floodwall(tmp_path, "meter", "-", "-o", "out.csv", stdin=pipe)
     batch = next(read_records(tmp_path / "out.csv"))
-    assert batch.context["dst_ip"].to_list() == ["10.0.0.2", "2001:db8::2", "2001:db8::2"]
+    assert batch.details["dst_ip"].to_list() == ["10.0.0.2", "2001:db8::2", "2001:db8::2"]
     assert batch.columns["bwd_bytes"].tolist() == [1400, 0, 0] and batch.usable.all()
 
 
@@ -153,7 +154,7 @@ def test_it_agrees_with_the_java_meter(data):
     ends, agreeing, total = ["src_ip", "src_port", "dst_ip", "dst_port", "protocol"], 0, 0
 
     def frame(batches):
-        return pl.concat(batch.context.select(ends).hstack(pl.DataFrame(batch.columns)) for batch in batches)
+        return pl.concat(batch.details.select(ends).hstack(pl.DataFrame(batch.columns)) for batch in batches)
 
     for path in (data / "meter-reference").glob("*.java-2018-02.csv"):
         (capture,) = data.glob(f"captures/*/{path.name.partition('.java')[0]}.pcap*")

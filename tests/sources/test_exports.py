@@ -46,7 +46,7 @@ def decode(*datagrams, content=None):
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(content or captured(*datagrams))
         tables = [batch.table for batch in read_batches(Path(file.name))]
-    frames = [one.flows.context().with_columns(**{k: v.copy() for k, v in vars(one.flows).items()}) for one in tables]
+    frames = [one.flows.details().with_columns(**{k: v.copy() for k, v in vars(one.flows).items()}) for one in tables]
     return pl.concat(frames), tables[-1].health
 
 

@@ -149,7 +149,7 @@ def read(tmp_path, content):
 def as_rows(batches):
     return [
         (
-            *context[:5],
+            *details[:5],
             flows.start[at] / 1e6,
             (flows.end - flows.start)[at] / 1e6,
             flows.packets[at, 0],
@@ -157,7 +157,7 @@ def as_rows(batches):
         )
         for batch in batches
         for flows in [batch.table.flows]
-        for at, context in enumerate(batch.context.rows())
+        for at, details in enumerate(batch.details.rows())
         if batch.usable[at]
     ]
 
@@ -201,9 +201,9 @@ def test_a_broken_row_costs_no_other_and_one_with_no_data_is_no_flow(tmp_path):
 
 def test_labels_and_a_duration_that_has_wrapped(tmp_path):
     labelled = LOGS["zeek, labelled"].replace("Malicious   DDoS", "Benign   -", 1)
-    assert read(tmp_path, labelled)[0].context["label"].to_list() == ["Benign", "DDoS"]
+    assert read(tmp_path, labelled)[0].details["label"].to_list() == ["Benign", "DDoS"]
     (batch,) = read(tmp_path, LOGS["nf"].replace(",2000,", ",4292967,"))
-    assert as_rows([batch]) == FLOWS and batch.context["label"][0] == "DDoS"
+    assert as_rows([batch]) == FLOWS and batch.details["label"][0] == "DDoS"
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,7 @@ def detect(
         for found in detection.findings(verdicts=bool(writer)):
             if isinstance(found, Event):
                 told[found.event] += 1
+                told["start"] -= found.reason == "widened"
                 if caller and found.event in _ACTIONS:
                     caller.call(_ACTIONS[found.event], found.victim, found.packets_per_second, found.as_json())
                 print(found.as_json() if as_json else found, flush=True)

@@ -13,19 +13,21 @@ from floodwall.workspace.folder import Workspace
 
 
 def _meter_packets(files: list[Path], output: Path, inside_mirrors: bool) -> None:
-    from floodwall.sources.packets.converting import records_of
+    from floodwall.detection.cutting import Windows
+    from floodwall.detection.reading import as_records, finished_with_context
     from floodwall.sources.packets.meter import Meter
     from floodwall.sources.packets.metering import Packets
     from floodwall.sources.packets.piped import with_silences
     from floodwall.support.output import STDOUT, writing_frames
-    from floodwall.support.parallel import on_threads
+    from floodwall.support.parallel import on_threads, read_ahead
     from floodwall.support.progress import say, track
 
     packets, table = Packets(files, inside_mirrors), Meter()
     chunks = with_silences(packets) if packets.is_live else track(packets, "Metering", "chunk")
-    finished = table.run(chunk for chunk in chunks if not isinstance(chunk, float))
+    steps = Windows(table).run(chunks)
+    finished = finished_with_context(steps if packets.is_live else read_ahead(steps))
     with writing_frames(output, files) as writer:
-        for records in on_threads(records_of, finished):
+        for records in on_threads(as_records, finished):
             writer.write(records)
     packets.say_what_was_left_out(table)
     say(f"{packets.count:,} packets gave {writer.rows:,} records.{'' if output == STDOUT else f' Wrote {output}.'}")
@@ -33,19 +35,26 @@ def _meter_packets(files: list[Path], output: Path, inside_mirrors: bool) -> Non
 
 
 def _meter_flows(files: list[Path], output: Path, dates: Dates) -> None:
-    from floodwall.sources.rewriting import write_records
+    from floodwall.detection.exporters import ExporterSettings
+    from floodwall.detection.reading import context_of_flows, with_context
+    from floodwall.sources.folders import holds_flows
+    from floodwall.sources.rewriting import batches_in, write_records
     from floodwall.support.output import STDOUT, writing_frames
     from floodwall.support.progress import say
 
+    workspace, context = Workspace.around(Path.cwd()), None
+    if all(map(holds_flows, files)):
+        exporters = ExporterSettings.of(workspace.params.exports, workspace.root) if workspace else ExporterSettings()
+        context = context_of_flows(files, exporters, dates)
     with writing_frames(output, files) as writer:
-        left_out = write_records(files, dates, writer)
+        left_out = write_records(with_context(batches_in(files), context), dates, writer)
     for reason, rows in left_out.most_common():
         say(f"Left out {rows:,} rows, since {reason}.")
     say(f"Wrote {writer.rows:,} records{'' if output == STDOUT else f' to {output}'}.")
 
 
 def meter(paths: Inputs, output: Output = Path("-"), reading: CaptureAs = None, dates: Dates = None) -> None:
-    """Turn captures, exports or flow logs into flow records.
+    """Turn captures, exports or flow logs into flow records with their context.
 
     Example: floodwall meter edge.pcap -o edge.parquet
     """

@@ -1,8 +1,10 @@
 """Commands that read files of records."""
 
 import json
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +16,8 @@ from floodwall.workspace.folder import Workspace
 if TYPE_CHECKING:
     from floodwall.learning.datasets.intake import Tally
     from floodwall.monitoring.comparing import Comparison
+    from floodwall.runtime.bundle import Bundle
+    from floodwall.sources.tables.reader import Batch
 
 
 def _print_tally(name: str, tally: "Tally") -> None:
@@ -42,7 +46,7 @@ def inspect(paths: Inputs, as_json: AsJson = False) -> None:
         settings = ExporterSettings.of(workspace.params.exports, workspace.root)
     for file in files:
         tally = Tally()
-        for batch in track(read_batches(file, context=("protocol", "label")), "Reading", "batch"):
+        for batch in track(read_batches(file, details=("protocol", "label")), "Reading", "batch"):
             tally.add(batch)
             if batch.table.flows is not None:
                 fitness.add(batch, batch.table.flows, settings)
@@ -67,8 +71,30 @@ def inspect(paths: Inputs, as_json: AsJson = False) -> None:
         print("\n".join(fitness.lines()))
 
 
-def score(paths: Inputs, output: Output = Path("-"), model: ModelVersion = None) -> None:
-    """Give each row of flow files the champion's score and verdict.
+def _situated(workspace: Workspace, bundle: "Bundle", path: Path) -> Iterator["Batch"] | None:
+    """The records of a capture, an export or a log, with their context. Only these need Numba, which loads slowly."""
+    from floodwall.sources.folders import holds_flows
+    from floodwall.sources.magic import holds_packets
+    from floodwall.sources.tables.reader import read_records
+
+    if not (is_packets := holds_packets(path)) and not (bundle.manifest.context and holds_flows(path)):
+        return None
+    from floodwall.detection.exporters import ExporterSettings
+    from floodwall.detection.reading import context_of_flows, read_capture, with_context
+
+    if is_packets:
+        return read_capture(path)
+    exporters = ExporterSettings.of(workspace.params.exports, workspace.root)
+    return with_context(read_records(path), context_of_flows([path], exporters, None))
+
+
+def score(
+    paths: Inputs,
+    output: Output = Path("-"),
+    model: ModelVersion = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add why each attack was flagged.")] = False,
+) -> None:
+    """Give each record of flow files, exports or captures the champion's score and verdict.
 
     Example: floodwall score monday.csv -o verdicts.csv
     """
@@ -82,7 +108,9 @@ def score(paths: Inputs, output: Output = Path("-"), model: ModelVersion = None)
     workspace = Workspace.find()
     bundle = Registry.of(workspace).open(model)
     named = len(paths) > 1 or paths[0].is_dir()
-    counts = score_files(workspace, bundle, files_in(paths, "records"), output, named)
+    counts = score_files(
+        workspace, bundle, files_in(paths), output, named, partial(_situated, workspace, bundle), explain
+    )
     found = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS)
     caveat = " (trained on simulated data)" if bundle.simulated else ""
     wrote = "" if output == STDOUT else f" Wrote {output}."

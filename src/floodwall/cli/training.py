@@ -39,6 +39,11 @@ def _print_outcome(workspace: Workspace) -> None:
         )
     else:
         print(f"Champion: {current}. `floodwall models` has its figures and the history.")
+    if current and (context := registry.champion().manifest.context):
+        print(
+            "With context: recall {recall:.4f} at {fpr:.2%} false positives; adaptive {adaptive_recall:.4f}, and "
+            "{second_recall:.4f} against the second attacker. Its floods are simulated.".format(**context.metrics)
+        )
     if current and registry.champion().simulated:
         print("It was trained on simulated data. Train on your own with --data PATH before you deploy it.")
     print(f"Report: {workspace.reports / 'index.html'}")

@@ -117,7 +117,7 @@ class Windows:
                 if not early.is_closed and meter.next_number - early.first_new > MAX_FLOWS - 2 * STEP:
                     yield early.close(meter, self._clock)
             if len(finished):
-                yield Step(self._clock, finished=flows_of(finished))
+                yield Step(self._clock, entries=finished)
 
     def take(self, packets: Array) -> Iterator[Step]:
         while len(packets):
@@ -144,7 +144,7 @@ class Windows:
         yield from self.flush()
         yield Step(self._clock, paused=True)
         for finished in self._meter.drain():
-            yield Step(self._clock, finished=flows_of(finished))
+            yield Step(self._clock, entries=finished)
 
 
 def steps_over(packets: Array) -> Iterator[Step]:

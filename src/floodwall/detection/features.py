@@ -19,7 +19,7 @@ class Shape:
     hosts: Array
     probing: Array  # distinct destinations, by address and port, for each flow
     answered: Array  # the share of its packets that the target answers, or that answer the target
-    returned: Array  # bytes back for each byte in, within its flows
+    returned: Array  # bytes back for each byte in
     # Shares of its flows.
     refused: Array  # with a reset
     lone: Array  # of one or two packets

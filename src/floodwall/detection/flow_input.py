@@ -29,7 +29,10 @@ class Arrived(NamedTuple):
 class FlowInput:
     """Iterate, and then ask what was left out."""
 
-    def __init__(self, paths: Sequence[Path], settings: ExporterSettings, dates: DateOrder | None) -> None:
+    def __init__(
+        self, paths: Sequence[Path], settings: ExporterSettings, dates: DateOrder | None, is_quiet: bool = False
+    ) -> None:
+        self._is_quiet = is_quiet
         self._tables, self._settings, self._dates = [path for path in paths if not is_capture(path)], settings, dates
         captures = [path for path in paths if path not in self._tables]
         self.captures = Packets(captures, inside_mirrors=False) if captures else None
@@ -47,7 +50,7 @@ class FlowInput:
 
     def _from_table(self, path: Path) -> Iterator[Arrived]:
         clock, scales = Clock(self._dates, ASK_FOR_DATES), AppliedScales()
-        for batch in read_batches(path):
+        for batch in read_batches(path, is_quiet=self._is_quiet):
             if health := batch.table.health:
                 self._healths[id(health)] = health
             if not len(batch):
@@ -61,7 +64,7 @@ class FlowInput:
             self._unstated += unstated_rates(flows, batch.dialect.name, health)
             # AWS stamps a flow with the minute in which it was counted.
             yield Arrived(flows, usable, 60 * 10**6 if batch.dialect.name == "aws-vpc" else 1)
-        if scales.found:
+        if scales.found and not self._is_quiet:
             say(f"{name_of(path)} looks sampled at 1 in {max(scales.found.values()):,} and scaled, and is read so.")
 
     def __iter__(self) -> Iterator[Arrived]:

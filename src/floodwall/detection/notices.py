@@ -23,7 +23,7 @@ SWEPT_HOSTS = 20  # in a window
 SCAN, SWEEP, DOWN, MERELY_LOUD, OUTBOUND, FULL_LINK, OVERLOAD = MESSAGES = {
     "port scan": "A few senders are trying this host's ports, each once.",
     "sweep": "One sender is trying the same port on many hosts.",
-    "service down": "This host has stopped answering, and its usual clients are retrying.",
+    "service down": "This host has stopped serving, and its usual clients are retrying.",
     "loud traffic": "This is far more than is known to be usual here, but it does not have the shape of a flood.",
     "outbound flood": "A flood on this address is leaving your own network.",
     "full link": "This network's link is nearly full.",
@@ -82,7 +82,7 @@ def sweeps(window: Window, codes: Array) -> Iterator[Notice]:
     if could_ask.sum() < SWEPT_HOSTS:
         return
     is_probe = could_ask & window.new & (flows.packets[:, FORWARD] <= 2) & ~is_echo_reply(flows)
-    is_probe &= (kinds == Kind.HALF_OPEN) | (flows.packets[:, BACKWARD] == 0)
+    is_probe &= (kinds == Kind.HALF_OPEN) | ((flows.packets[:, BACKWARD] == 0) & (window.sampling == 1))
     senders = grouped(address_keys(*flows.sources))
     probes = senders.sum(is_probe)
     for sender in np.flatnonzero((probes >= SWEPT_HOSTS) & (probes >= 0.8 * senders.sum(window.new)))[:SWEPT_HOSTS]:
@@ -108,8 +108,10 @@ class Notices:
             del self._last_seen[oldest]
         if last_seen is not None and abs(now - last_seen) <= QUIET:
             return
-        rates = rates_of(window, members, len(members), since_it_began=False)
-        senders = top_senders(Vector(Kind.UDP), flows.take(members), window.packets[members])
+        rates = rates_of(window, members, len(members), since_it_began=notice.what in (SCAN, SWEEP))
+        senders = top_senders(
+            Vector(Kind.ESTABLISHED if notice.what == DOWN else Kind.UDP), flows.take(members), window.packets[members]
+        )
         yield Event(
             event="notice",
             id=event_id(notice.what, str(notice.target), now),

@@ -51,7 +51,7 @@ class Rows:
     measures: Array  # [measures, flows]
 
 
-def _keys(hi: Array, lo: Array, host_bits: Array | int, codes: Array | int) -> Array:
+def row_keys(hi: Array, lo: Array, host_bits: Array | int, codes: Array | int) -> Array:
     return mix(
         address_keys(hi, lo) ^ (np.asarray(host_bits, np.uint64) << np.uint64(32) | np.asarray(codes, np.uint64))
     )
@@ -60,7 +60,7 @@ def _keys(hi: Array, lo: Array, host_bits: Array | int, codes: Array | int) -> A
 def rows_of(window: Window, codes: Array, baselines: Baselines, habits: Habits) -> Rows:
     """This also moves the short averages of the baselines."""
     flows = window.flows
-    keys = _keys(*flows.destinations, 0, codes)
+    keys = row_keys(*flows.destinations, 0, codes)
     hosts, pairs = grouped(keys), address_keys(flows.src_hi ^ address_keys(*flows.destinations), flows.src_lo)
     senders = grouped(pairs ^ codes.astype(np.uint64))
     measures = measures_of(window, codes, pairs, habits)
@@ -75,7 +75,7 @@ def rows_of(window: Window, codes: Array, baselines: Baselines, habits: Habits) 
     host_bits = HOST_BITS[np.tile(is_v4(host_hi, host_lo), 6).astype(int), level]
     hi, lo = without_last_bits(np.tile(host_hi, 6), np.tile(host_lo, 6), host_bits)
     code = np.concatenate([np.tile(codes[hosts.first], 3), np.full(3 * count, ALL_VECTORS)])
-    rows = grouped(all_keys := _keys(hi, lo, host_bits, code))
+    rows = grouped(all_keys := row_keys(hi, lo, host_bits, code))
     six, first = rows.which.reshape(6, count), rows.first
     # A host that is under attack by itself must not make its prefix seem so, or hide a flood on the rest of it.
     is_free = ~baselines.is_attacked(baselines.table.slots(keys[hosts.first]))

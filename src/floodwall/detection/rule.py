@@ -75,7 +75,14 @@ class Reading:
         is_brief = row.sustained < np.where(row.level == WIDE, 5 * LONGEST_SCAN, LONGEST_SCAN)
         is_gentle = (row.burst < HUGE) | (row.packets < LOUD) | (row.source_ports < FEW) | (row.level > HOST)
         is_bare = (row.lone >= 0.5) & (row.size <= 120) & (row.kind != Kind.SYN_ACK)
-        return (row.senders < FEW) & (row.probing >= 0.5) & (row.flows >= 40) & is_bare & is_brief & is_gentle
+        return (
+            (row.senders < np.where(row.level == HOST, FEW, MANY))
+            & (row.probing >= 0.5)
+            & (row.flows >= 40)
+            & is_bare
+            & is_brief
+            & is_gentle
+        )
 
     @cached_property
     def is_retrying(self) -> Array:
@@ -84,6 +91,7 @@ class Reading:
         has_stopped = row.productive_change < 0.7
         # In a sample, each retry of a SYN looks like another attempt.
         most = np.where(has_stopped, np.where(row.is_sampled, 8, 4), np.where(row.is_sampled, 2.5, 1.25))
+        most = np.where(row.productive_change < 0.2, 8, most)  # applications try again too
         connections = (row.kind == Kind.HALF_OPEN) & (row.usually_productive >= 0.5) & (row.attempts_change <= most)
         questions = (row.kind == Kind.REQUEST) & (row.usually_answered >= 0.5) & self.is_unanswered
         return self.has_history & (connections | (questions & (row.over_packets <= 5)))
@@ -98,7 +106,7 @@ class Reading:
         # A real connection sends at least four packets for its SYN.
         outweighs &= ~row.is_sampled | (row.share >= 0.35) | ((row.new > 4 * row.productive) & (row.samples >= 20))
         outweighs |= self.is_surge & ~row.is_sampled & (row.productive_change < 1.5) & (row.new > row.productive / 4)
-        outweighs |= self.is_surge & row.is_sampled & (row.senders < SEVERAL) & (row.packets >= BUSY)
+        outweighs |= self.is_surge & row.is_sampled & (row.senders < MASS) & (row.packets >= BUSY)
         is_slow_flood = (row.sustained >= SLOW) & (row.packets >= SLOW) & (row.retried < 0.2)
         hammers = (row.packets >= BUSY) & (row.packets >= 10 * row.flows)  # the same few flows
         return self.is_unusual & ((outweighs & ((row.packets >= LOUD) | is_slow_flood)) | hammers)
@@ -109,7 +117,8 @@ class Reading:
         lacks_openings = (row.packets > 20 * row.attempts) | (~row.is_sampled & (row.new > 4 * row.attempts))
         by_shape = (self.is_churning & ~row.is_sampled) | (row.odd_flags >= 0.8) | (row.refused >= 0.5)
         by_shape |= row.is_two_way & (row.senders >= SEVERAL)
-        are_many = np.where(row.is_exported, (row.senders >= MASS) & (row.lone >= 0.8), row.senders >= SEVERAL)
+        is_no_download = (row.lone >= 0.8) | ((row.web >= 0.5) & (row.size >= LARGE))
+        are_many = np.where(row.is_exported, (row.senders >= MASS) & is_no_download, row.senders >= SEVERAL)
         as_surge = self.is_surge & (row.added >= 0.3) & (row.packets >= LOUD) & (lacks_openings | ~row.is_exported)
         as_surge &= are_many | (row.is_two_way & (row.packets >= HEAVY))
         return (row.packets >= BUSY) & (row.answered < 0.1) & ((self.is_unusual & lacks_openings & by_shape) | as_surge)
@@ -131,6 +140,7 @@ class Reading:
         row = self.row
         by_shape = (self.is_churning & ~row.is_sampled) | ((row.senders >= SEVERAL) & self.is_unanswered)
         as_surge = self.is_surge & (row.senders >= np.where(row.is_sampled, MASS, MANY)) & (row.packets >= LOUD)
+        as_surge &= (row.lone >= 0.5) | (row.ports < FEW)  # each download has a port of its own, and goes on
         return (row.packets >= BUSY) & (row.answered < 0.03) & ((self.is_unusual & by_shape) | as_surge)
 
     def _request_flood(self) -> Array:
@@ -140,8 +150,11 @@ class Reading:
         by_shape = (row.port > 0) & (self.is_unanswered | (~is_quic & (row.size >= LARGE)))
         by_shape |= self.is_churning & (row.senders < FEW) & (row.answered < 0.8) & (row.port > 0) & ~row.is_sampled
         by_shape |= (row.port == DNS) & (row.senders < MANY) & self.has_few_sizes(2) & self.is_churning
+        # Clients send little but acknowledgements and requests.
+        pours_in = (row.senders >= SEVERAL) & (row.packets >= 30 * row.senders) & (row.answered < 0.1)
+        pours_in &= (row.size >= 900) | ((row.size >= 200) & self.has_few_sizes(2))
         is_no_stream = (row.senders >= SEVERAL) | self.is_churning | ((row.port > 0) & (row.packets >= HEAVY))
-        as_surge = self.is_surge & (row.packets >= LOUD) & np.where(is_quic, opens_only, is_no_stream)
+        as_surge = self.is_surge & (row.packets >= LOUD) & np.where(is_quic, opens_only | pours_in, is_no_stream)
         return (row.packets >= BUSY) & ((self.is_unusual & by_shape) | as_surge)
 
     def _udp_flood(self) -> Array:
@@ -161,7 +174,7 @@ class Reading:
     def _answered_flood(self) -> Array:
         """Players and callers send packets of all sizes and get as much back, and a tunnel has one sender."""
         row = self.row
-        is_one_sided = self.has_few_sizes(2) | (~row.is_sampled & (row.returned < 0.4))
+        is_one_sided = self.has_few_sizes(2) | (row.returned < np.where(row.is_sampled, 0.25, 0.4))
         is_new = self.is_surge & (row.over_packets >= CROWD_SURGE)
         return is_new & (row.packets >= HEAVY) & (row.senders >= SEVERAL) & is_one_sided & (row.port != QUIC)
 

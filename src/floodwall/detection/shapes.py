@@ -40,8 +40,8 @@ def _channel(protocol: Array, own_port: Array, other_port: Array) -> Array:
     return protocol.astype(np.int64) << 17 | is_client << 16 | np.where(is_client, other_port, own_port)
 
 
-def _answered_by_sums(window: Window, codes: Array) -> Array:
-    """For each flow, its destination's packets out for each packet in, on the same channel and at most 1.
+def _answered_by_sums(window: Window, codes: Array, sent: Array, replies: Array) -> Array:
+    """For each flow, how much its destination sends for what it gets on the same channel, up to 1. In packets or bytes.
 
     A sample seldom has both sides of a conversation, and an error never travels in the flow that caused it.
     """
@@ -54,10 +54,9 @@ def _answered_by_sums(window: Window, codes: Array) -> Array:
     leaving = _channel(flows.protocol, flows.src_port, flows.dst_port)
     ends = np.concatenate([address_keys(*flows.destinations), source, source])
     channels = grouped(mix(ends ^ np.concatenate([arriving, leaving, anything]).astype(np.uint64)))
-    replies = window.replies * _can_be_answered(kinds)
-    sent = channels.sum(np.concatenate([replies, window.packets * ~is_reaction, window.packets * provokes]))
+    back = channels.sum(np.concatenate([replies * _can_be_answered(kinds), sent * ~is_reaction, sent * provokes]))
     own = channels.which[: len(codes)]
-    return np.minimum(sent[own] / np.maximum(np.bincount(own, window.packets)[own], 1), 1)
+    return np.minimum(back[own] / np.maximum(np.bincount(own, sent)[own], 1), 1)
 
 
 def shape_of(window: Window, codes: Array, members: Array, row: Array, known_bad: Networks) -> Shape:
@@ -77,9 +76,14 @@ def shape_of(window: Window, codes: Array, members: Array, row: Array, known_bad
 
     sent, replies = flows.packets[members].T
     answered = is_answered(flows)[members] & _can_be_answered(kinds_of(codes[members]))
+    returned = window.reply_size[members]
     if window.is_sampled or (codes[members] == _ICMP_ERROR).any():
         by_sums = (sampling > 1) | (codes[members] == _ICMP_ERROR)
-        answered = np.where(by_sums, _answered_by_sums(window, codes)[members], answered)
+        answered = np.where(
+            by_sums, _answered_by_sums(window, codes, window.packets, window.replies)[members], answered
+        )
+        back = window.size * _answered_by_sums(window, codes, window.size, window.reply_size)
+        returned = np.where(by_sums, back[members], returned)
     source, hosts = (flows.src_hi[members], flows.src_lo[members]), address_keys(*flows.destinations)[members]
     source_port, port, flags = flows.src_port[members], flows.dst_port[members], flows.flags[members, FORWARD]
     handshake, protocol = flows.handshake[members], flows.protocol[members]
@@ -94,7 +98,7 @@ def shape_of(window: Window, codes: Array, members: Array, row: Array, known_bad
         hosts=number_of(hosts),
         probing=np.bincount(row[grouped(mix(salt ^ hosts) ^ port).first]) / count,
         answered=np.bincount(row, answered * samples) / seen,
-        returned=np.bincount(row, window.reply_size[members]) / np.bincount(row, window.size[members]).clip(1),
+        returned=np.bincount(row, returned) / np.bincount(row, window.size[members]).clip(1),
         refused=share_of(is_tcp & (replies > 0) & ~_can_be_answered(kinds_of(codes[members]))),
         lone=share_of(sent <= 2),
         retried=share_of((handshake == Handshake.HALF_OPEN) & ~window.new[members]),

@@ -95,11 +95,12 @@ class Sighting:
     def name(self) -> str:
         """That of its vector, unless its shape says more."""
         seen, row, kind = self.evidence.features, self.rows[0], self.vector.kind
+        is_slow = self.evidence.reading.is_slow_attack[row] and max(seen.unserved[row], seen.starving[row]) >= 0.7
         if kind == Kind.UDP and seen.source_ports[row] < 2 and seen.senders[row] >= SEVERAL:
             return f"UDP reflection from port {np.bincount(self.evidence.window.flows.src_port[self.members]).argmax()}"
         if kind == Kind.HALF_OPEN and seen.completed[row] >= 0.5 and seen.senders[row] < MANY:
             return Vector(Kind.ESTABLISHED).name
-        if kind == Kind.ESTABLISHED and seen.is_two_way[row] and (seen.unserved[row] >= 0.7 or seen.starving[row]):
+        if kind == Kind.ESTABLISHED and is_slow:
             return "slow attack"
         if kind == Kind.ESTABLISHED and seen.insistent_requests[row] > 5 * seen.insistent_new[row]:
             return "request flood"

@@ -22,6 +22,7 @@ from floodwall.records.addresses import Target
 from floodwall.records.flows import Flows
 from floodwall.records.schema import Array
 from floodwall.records.vectors import vector_codes
+from floodwall.sources.packets.converting import flows_of
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Verdicts:
     def frame(self) -> pl.DataFrame:
         reason = pl.Series("reason", self.reasons.tolist(), pl.String)
         verdict = pl.when(reason.is_null()).then(pl.lit("forward")).otherwise(pl.lit("drop"))
-        frame = self.flows.context().with_columns(verdict=verdict, reason=reason)
+        frame = self.flows.details().with_columns(verdict=verdict, reason=reason)
         if self.usable is None:
             return frame
         judged = frame.select(pl.when(pl.Series(self.usable)).then(pl.all()))
@@ -108,8 +109,8 @@ class Watch:
         waiting: deque[Flows] = deque()
         for step in steps:
             yield from self.events(step)
-            if verdicts and step.finished is not None:
-                waiting.append(step.finished)
+            if verdicts and step.entries is not None:
+                waiting.append(flows_of(step.entries))
             # A full table lets flows go before their window has been judged.
             while waiting and abs(step.clock - waiting[0].start[-1]) > 2 * (TICK + GRACE):
                 yield Verdicts(flows := waiting.popleft(), self.tracker.drop_reasons(flows))

@@ -68,5 +68,5 @@ class Step:
 
     clock: int
     window: Window | None = None
-    finished: Flows | None = None  # flows that the meter has let go
+    entries: Array | None = None  # of the flows that the meter has let go
     paused: bool = False  # the input has ended or jumped, so nothing that was going on still is

@@ -5,13 +5,15 @@ from typing import Any
 
 import polars as pl
 
+from floodwall.learning.datasets.applications import for_training
 from floodwall.learning.datasets.labelled import Labelled
 from floodwall.learning.detectors.shared import contract
 from floodwall.learning.evasion.hybrid import harden
 from floodwall.learning.evasion.search import Score
+from floodwall.learning.evasion.swaps import swappable
 from floodwall.learning.features.selection import choose_features
 from floodwall.learning.synthesis.mixing import half_synthetic
-from floodwall.records.schema import Columns
+from floodwall.records.schema import CORE, Columns
 from floodwall.workspace.params import Params
 
 # The model that evasions are mined against: near enough to the real ones, and quick to fit and query.
@@ -19,15 +21,22 @@ QUICK_MODEL = {"trees": 60, "learning_rate": 0.3}
 
 
 def hybrid_set(
-    train: Labelled, attacks: Columns, benign: Columns | None, features: Sequence[str], params: Params
+    train: Labelled,
+    attacks: Columns,
+    benign: Columns | None,
+    features: Sequence[str],
+    params: Params,
+    quick_model: Mapping[str, Any] = QUICK_MODEL,
 ) -> pl.DataFrame:
     """`attacks` and `benign` are generated rows."""
 
     def fit_quickly(rows: pl.DataFrame) -> Score:
-        return contract.train("boosted", QUICK_MODEL, rows, features, params.seed).score
+        return contract.train("boosted", quick_model, rows, features, params.seed).score
 
     base = half_synthetic(train, attacks, benign, params.seed) if benign else train
-    return harden(base, attacks, features, params.hybrid, fit_quickly, params.seed)
+    # They are simulated as the Java meter's core, and so are of no use beside any other columns.
+    varied = for_training(params.hybrid.applications, params.seed) if set(train.columns) == set(CORE) else None
+    return harden(base, attacks, swappable(features), params.hybrid, fit_quickly, params.seed, varied)
 
 
 def fit_whole(train: Labelled, params: Params, name: str, settings: Mapping[str, Any]) -> contract.Detector:

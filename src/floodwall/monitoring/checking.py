@@ -75,5 +75,5 @@ def check_drift(workspace: Workspace, files: Sequence[Path] = ()) -> Checked:
     window, sample = _from_files(workspace, bundle, files) if files else _served(workspace)
     reference = _reference(registry, bundle)
     drift = assess(window, bundle, reference, params.drift, params.gate)
-    add_overviews(drift, bundle, reference)
+    add_overviews(drift)
     return Checked(drift, bundle, sample)

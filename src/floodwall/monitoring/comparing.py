@@ -104,7 +104,7 @@ def records_in(paths: Iterable[Path], workspace: Workspace, bundles: list[Bundle
             for bundle in bundles:
                 check_fit(bundle, batch)
             attack = attack_labels(batch, workspace.params.data.labels)
-            rows = pl.DataFrame(batch.columns).with_columns(usable=batch.usable, attack=attack)
+            rows = pl.DataFrame(batch.with_context).with_columns(usable=batch.usable, attack=attack)
             yield rows.with_row_index("row", first).with_columns(file=pl.lit(name_of(path))).filter("usable")
             first += len(batch)
 
@@ -112,7 +112,7 @@ def records_in(paths: Iterable[Path], workspace: Workspace, bundles: list[Bundle
 def with_verdicts(rows: pl.DataFrame, champion: Bundle, challenger: Bundle) -> pl.DataFrame:
     features, judged = columns_of(rows), dict[str, pl.Series]()
     for role, bundle in (("champion", champion), ("challenger", challenger)):
-        scores = bundle.model.score(features)
+        scores = bundle.score(features)
         judged[f"{role}_score"] = pl.Series(scores)
         judged[role] = pl.Series(["benign", "attack"]).gather((scores > bundle.threshold).astype(np.uint8))
     return rows.with_columns(**judged).select("file", "row", *judged, "attack", *features)

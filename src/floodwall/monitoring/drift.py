@@ -15,8 +15,9 @@ from scipy.spatial import KDTree
 
 from floodwall.records.columns import columns_of, matrix, signed_log
 from floodwall.records.identities import possible
-from floodwall.records.schema import defining, title_of
+from floodwall.records.schema import CONTEXT, WITH_CONTEXT, defining, has_context, title_of
 from floodwall.runtime.bundle import Bundle
+from floodwall.runtime.model import Model
 from floodwall.support.statistics import Rate, ks_distance, rate
 from floodwall.workspace.params import DriftParams, GateParams
 
@@ -24,7 +25,7 @@ SIGNIFICANCE = 1e-5  # for each feature; it allows for two dozen of them and for
 MIN_SIDE_ROWS = 100  # distinct records, for one side to be judged at all
 AMPLE_ROWS = 400  # with this much unchanged ordinary traffic, unfamiliar flagged records are just a new attack
 FAMILIAR = 0.98  # the share of reference attacks that counts as close to the others
-
+_ABOUT = ("attack", "source", "count", "score")  # a reference record
 
 Status = Literal["stable", "drifted", "too_few_rows"]
 
@@ -42,6 +43,15 @@ class Shift:
     now: list[float]
 
 
+@dataclass(frozen=True)
+class Track:
+    """One of the champion's two record models, with the rows that are its own."""
+
+    model: Model
+    threshold: float
+    reference: pl.DataFrame
+
+
 @dataclass
 class Drift:
     rows: int
@@ -54,6 +64,7 @@ class Drift:
     findings: list[str] = field(default_factory=list)  # each one is a reason to act
     enough: bool = False
     # For the reports.
+    track: Track | None = None
     scored: pl.DataFrame = field(default_factory=pl.DataFrame)  # the distinct records
     current: pl.DataFrame = field(default_factory=pl.DataFrame)  # those called benign
     reference: pl.DataFrame = field(default_factory=pl.DataFrame)  # and what they were compared with
@@ -122,11 +133,32 @@ def _check_labels(drift: Drift, rows: pl.DataFrame, gate: GateParams) -> None:
         drift.findings.append(f"The champion flags {fpr.value:.1%} of the records labelled benign.")
 
 
+def _rows_with_context(rows: pl.DataFrame) -> pl.Expr:
+    return pl.col(CONTEXT[0]).is_not_nan().fill_null(False) if has_context(rows.columns) else pl.lit(False)
+
+
+def _alone(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.drop(CONTEXT, strict=False)
+
+
+def _track_for(window: pl.DataFrame, bundle: Bundle, reference: pl.DataFrame) -> tuple[pl.DataFrame, Track]:
+    """The model that judges most of the window, and the rows that it judges."""
+    situated, known = window.filter(_rows_with_context(window)), reference.filter(_rows_with_context(reference))
+    if bundle.context_model and bundle.manifest.context and 2 * situated.height > window.height:
+        track = Track(bundle.context_model, bundle.manifest.context.threshold, known.select(*WITH_CONTEXT, *_ABOUT))
+        return situated.select(*WITH_CONTEXT, "usable", "attack"), track
+    window = window.filter(~_rows_with_context(window)) if bundle.context_model else window
+    return _alone(window), Track(
+        bundle.model, bundle.threshold, _alone(reference.filter(~_rows_with_context(reference)))
+    )
+
+
 def assess(
     window: pl.DataFrame, bundle: Bundle, reference: pl.DataFrame, params: DriftParams, gate: GateParams
 ) -> Drift:
     """`window` is a Reservoir's frame."""
-    drift, features = Drift(window.height), bundle.manifest.features
+    window, track = _track_for(window, bundle, reference)
+    drift, features, reference = Drift(window.height, track=track), list(track.model.features), track.reference
     if window.is_empty() or not set(features) <= set(window.columns):
         return drift
     # An earlier champion may have read other columns, and logged those.
@@ -139,8 +171,8 @@ def assess(
     if drift.broken_share > params.max_broken_share and window.height >= params.min_rows:
         drift.findings.append(f"{drift.broken_share:.0%} of rows are invalid or contradict themselves.")
 
-    rows = rows.with_columns(score=bundle.model.score(columns_of(rows)))
-    rows = rows.with_columns(flagged=pl.col("score") > bundle.threshold)
+    rows = rows.with_columns(score=track.model.score(columns_of(rows)))
+    rows = rows.with_columns(flagged=pl.col("score") > track.threshold)
     distinct = rows.unique(defining(rows.columns), keep="first", maintain_order=True)
     drift.distinct, drift.enough = distinct.height, distinct.height >= params.min_rows
     if not drift.enough:
@@ -152,7 +184,7 @@ def assess(
     flagged = distinct.filter("flagged")
     if (ordinary := distinct.height - flagged.height) >= MIN_SIDE_ROWS:
         drift.current = distinct.filter(~pl.col("flagged"))
-        known = reference.filter(pl.col("score") <= bundle.threshold)
+        known = reference.filter(pl.col("score") <= track.threshold)
         drift.reference = _matched(known, drift.current, features)
         _compare(drift, [*features, "score"], params)
     if flagged.height >= MIN_SIDE_ROWS:
@@ -165,13 +197,14 @@ def assess(
     return drift
 
 
-def add_overviews(drift: Drift, bundle: Bundle, reference: pl.DataFrame) -> None:
+def add_overviews(drift: Drift) -> None:
     """Evidently's data summary, and its classification report if the records have labels of both classes."""
-    if not drift.enough:
+    if not drift.enough or not (track := drift.track):
         return
     from floodwall.monitoring import evidently_runs
 
-    drift.snapshots["summary"] = evidently_runs.summary(drift.scored, reference, [*bundle.manifest.features, "score"])
+    reference = track.reference
+    drift.snapshots["summary"] = evidently_runs.summary(drift.scored, reference, [*track.model.features, "score"])
     labelled = drift.scored.drop_nulls("attack")
     if labelled["attack"].n_unique() == 2:
-        drift.snapshots["classification"] = evidently_runs.classification(labelled, reference, bundle.threshold)
+        drift.snapshots["classification"] = evidently_runs.classification(labelled, reference, track.threshold)

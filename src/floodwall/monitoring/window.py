@@ -5,7 +5,7 @@ import polars as pl
 
 from floodwall.records.columns import join, take
 from floodwall.records.labels import BENIGN, OTHER, UNLABELLED, family_of
-from floodwall.records.schema import Array, Columns
+from floodwall.records.schema import CONTEXT, Array, Columns, has_context
 from floodwall.sources.tables.reader import Batch
 
 _NO_CLASS = (OTHER, UNLABELLED, None)
@@ -44,11 +44,13 @@ class Reservoir:
             return
         if len(chosen) > self._rows:
             chosen = np.sort(np.argpartition(tickets, self._rows)[: self._rows])
-        part = batch.columns | {"ticket": tickets, "usable": batch.usable}
+        part = batch.with_context | {"ticket": tickets, "usable": batch.usable}
         part = part if len(chosen) == len(batch) else take(part, chosen)
         part["attack"] = _classes(batch, chosen, self._own_labels)
 
-        if self._parts and part.keys() != self._parts[0].keys():  # a new champion reads other columns
+        if self._parts and (part.keys() ^ self._parts[0].keys()).difference(
+            CONTEXT
+        ):  # a new champion reads other columns
             self._parts, self._held, self._bar = [], 0, 1.0
         self._parts.append(part)
         self._held += len(chosen)
@@ -57,7 +59,10 @@ class Reservoir:
             self._bar = self._parts[0]["ticket"].max()
 
     def _lowest(self) -> Columns:
-        held = join(self._parts)
+        parts = self._parts
+        if any(map(has_context, parts)):
+            parts = [dict.fromkeys(CONTEXT, np.full(len(part["ticket"]), np.nan, np.float32)) | part for part in parts]
+        held = join(parts)
         return take(held, np.sort(np.argsort(held["ticket"])[: self._rows]))
 
     def frame(self) -> pl.DataFrame:

@@ -15,8 +15,8 @@ from floodwall.support.processes import end_with
 from floodwall.workspace.folder import Workspace
 
 STAGES = (
-    *("survey", "simulate", "ingest", "validate", "select", "generate", "hybrid", "train", "victim", "evaluate"),
-    *("gate", "promote", "package", "controls", "report", "conclude"),
+    *("survey", "simulate", "ingest", "validate", "select", "generate", "hybrid", "train", "context", "victim"),
+    *("evaluate", "gate", "promote", "package", "controls", "report", "conclude"),
 )
 # A run that slips in between two stages of a plain `dvc repro` is refused by DVC's own lock within this.
 WAIT_SECONDS = 10

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from floodwall.records.schema import COLUMNS, CONTEXT, Array, Columns
+from floodwall.records.schema import COLUMNS, DETAILS, Array, Columns
 
 
 def columns_of(frame: pl.DataFrame) -> Columns:
     """A frame's feature columns, as arrays."""
-    return {name: frame[name].to_numpy() for name in frame.columns if name in COLUMNS and name not in CONTEXT}
+    return {name: frame[name].to_numpy() for name in frame.columns if name in COLUMNS and name not in DETAILS}
 
 
 def take(columns: Columns, rows: Array | slice) -> Columns:

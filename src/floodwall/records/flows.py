@@ -126,7 +126,7 @@ class Flows:
     def destinations(self) -> tuple[Array, Array]:
         return self.dst_hi, self.dst_lo
 
-    def context(self) -> pl.DataFrame:
+    def details(self) -> pl.DataFrame:
         """The columns that say which flow a record or a verdict is about."""
         return pl.DataFrame(
             {

@@ -17,6 +17,7 @@ from floodwall.records.schema import (
     UDP,
     Array,
     Columns,
+    has_context,
     is_complete,
 )
 
@@ -40,7 +41,8 @@ def out_of_bounds(columns: Columns) -> Faults:
         yield f"{title} is missing or not a number", np.isnan(values[at])
         yield f"{title} is below {low[at]:,.0f}", values[at] < low[at]
         yield f"{title} is above {high[at]:,.0f}", values[at] > high[at]
-    yield "the flow has no packets", (columns["fwd_packets"] < 1) & (columns["bwd_packets"] < 1)
+    if "fwd_packets" in columns:
+        yield "the flow has no packets", (columns["fwd_packets"] < 1) & (columns["bwd_packets"] < 1)
 
 
 def contradictions(columns: Columns) -> Faults:
@@ -108,6 +110,12 @@ def _repair_export(row: Columns) -> Columns:
     return normalise(row)
 
 
+def _repair_context(row: Columns) -> Columns:
+    row["context_kind"] = np.round(row["context_kind"])
+    row["context_all_packets"] = np.maximum(row["context_all_packets"], row["context_packets"])
+    return normalise(row)
+
+
 def repair(columns: Columns) -> Columns:
     """Move each row to a nearby one that packets could have made."""
     row = {name: np.clip(values.astype(np.float64), *COLUMNS[name].bounds) for name, values in columns.items()}
@@ -117,6 +125,8 @@ def repair(columns: Columns) -> Columns:
     one_way = row["bwd_packets"] == 0
 
     row["duration"] = np.round(row["duration"]) * (packets > 1)
+    if has_context(row):
+        return _repair_context(row)
     if not is_complete(row):
         return _repair_export(row)
     row["fwd_window"] = np.round(row["fwd_window"])

@@ -22,6 +22,8 @@ _BOUNDS = {
     "length": (0, 2**20),  # of one payload; offloading makes these larger than any MTU
     "window": (-1, 65535),
     "code": (0, 255),
+    "amount": (0, 1e15),
+    "share": (0, 1),
     "number": (-1e18, 1e18),
 }
 
@@ -109,8 +111,23 @@ _EXPORTED = [
     *(Column(f"{side}_flags", "code", f"{side.title()} TCP Flags") for side in ("fwd", "bwd")),  # if they have them
 ]
 
-# Carried beside the features and never trained on.
+# What else was reaching a flow's destination. docs/context.md says what each means.
 _CONTEXT = [
+    Column(f"context_{name}", unit, f"Context {name.replace('_', ' ').title()}")
+    for unit, names in (
+        ("code", ("kind",)),
+        (
+            "amount",
+            ("packets", "sustained", "flows", "surge", "senders", "size", "sizes", "all_packets", "connections"),
+        ),
+        ("amount", ("prefix_packets", "prefix_surge", "prefix_hosts", "sampling", "port")),
+        ("share", ("answered",)),
+    )
+    for name in names
+]
+
+# Carried beside the features and never trained on.
+_DETAILS = [
     Column("src_ip", "text", "Source IP"),
     Column("src_port", "number", "Source Port"),
     Column("dst_ip", "text", "Destination IP"),
@@ -121,11 +138,13 @@ _CONTEXT = [
     Column("label", "text", "Label"),
 ]
 
-COLUMNS = {column.name: column for column in (*_CORE, *_EXPORTED, *_EXTRA, *_CONTEXT)}
+COLUMNS = {column.name: column for column in (*_CORE, *_EXPORTED, *_EXTRA, *_CONTEXT, *_DETAILS)}
 CORE = tuple(column.name for column in _CORE)
 EXPORTED = tuple(column.name for column in _EXPORTED)
 EXTRA = tuple(column.name for column in _EXTRA)
 CONTEXT = tuple(column.name for column in _CONTEXT)
+WITH_CONTEXT = ("duration", "iat_mean", "fwd_packets", "bwd_packets", *CONTEXT)  # every source has the first four
+DETAILS = tuple(column.name for column in _DETAILS)
 TIMES = tuple(column.name for column in _CORE if column.unit == "microseconds")
 SIDES = ("fwd", "bwd")
 
@@ -139,6 +158,7 @@ MEANS = {
 ORDERED = (
     ("iat_mean", "iat_max", "duration"),
     ("iat_std", "iat_max"),
+    ("context_packets", "context_all_packets"),
     ("fwd_iat_std", "fwd_iat_max"),
     *((f"{side}_len_min", f"{side}_len_mean", f"{side}_len_max", f"{side}_bytes") for side in SIDES),
     *((f"{side}_len_std", f"{side}_len_max") for side in SIDES),
@@ -179,9 +199,13 @@ def is_complete(columns: Collection[str]) -> bool:
     return "fwd_window" in columns
 
 
+def has_context(columns: Collection[str]) -> bool:
+    return CONTEXT[0] in columns
+
+
 def defining(columns: Collection[str]) -> list[str]:
     """Of these columns, those that tell one record from another."""
-    return [name for name in (*CORE, *EXPORTED) if name in columns]
+    return [name for name in (*CORE, *EXPORTED, *CONTEXT) if name in columns]
 
 
 def title_of(name: str) -> str:

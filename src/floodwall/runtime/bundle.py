@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from floodwall.records.schema import CORE
+from floodwall.records.columns import take
+from floodwall.records.schema import CONTEXT, CORE, Array, Columns, has_context
 from floodwall.runtime.manifest import FORMAT, Manifest
 from floodwall.runtime.model import Model
 from floodwall.support.errors import CorruptBundleError, InputError
@@ -17,6 +19,7 @@ from floodwall.support.files import read_json, write_bytes, write_json
 
 MANIFEST, REFERENCE = "manifest.json", "reference.parquet"
 RECORD_MODEL, VICTIM_MODEL, FAMILY_MODEL = "record.onnx", "victim.onnx", "family.onnx"  # the last two are optional
+CONTEXT_MODEL = "context.onnx"  # so is this
 
 
 def _digest(content: bytes) -> str:
@@ -79,7 +82,8 @@ class Bundle:
         """A hash of all that can change an answer or an incident, whatever the format."""
         manifest, victim = self.manifest, self.manifest.victim
         of_records = [manifest.features, manifest.threshold, manifest.meter, manifest.families, self.simulated]
-        return self._hash([*of_records, victim.features, victim.uses_record_model])
+        of_context = [manifest.context.features, manifest.context.threshold] if manifest.context else []
+        return self._hash([*of_records, victim.features, victim.uses_record_model, *of_context])
 
     @cached_property
     def version(self) -> str:
@@ -90,6 +94,36 @@ class Bundle:
     @cached_property
     def model(self) -> Model:
         return Model(self.graphs[RECORD_MODEL], self.manifest.features)
+
+    @cached_property
+    def context_model(self) -> Model | None:
+        context = self.manifest.context
+        return Model(self.graphs[CONTEXT_MODEL], context.features) if context else None
+
+    def judged_in_context(self, columns: Columns) -> Array | None:
+        """Which rows the context model judges, unless it is none of them."""
+        if not self.manifest.context or not has_context(columns):
+            return None
+        return rows if (rows := ~np.isnan(columns[CONTEXT[0]])).any() else None
+
+    def _score_in_context(self, columns: Columns, parallel: bool) -> Array:
+        assert self.context_model and self.manifest.context
+        raw, own, shared = self.context_model.score(columns, parallel), self.manifest.context.threshold, self.threshold
+        scores = np.interp(raw, [0, own, 1], [0, shared, 1]).astype(np.float32)
+        # Rounding must not move a score across the threshold.
+        below, above = (np.nextafter(np.float32(shared), np.float32(end)) for end in (0, 2))
+        return np.where(raw > own, np.maximum(scores, above), np.minimum(scores, below))
+
+    def score(self, columns: Columns, parallel: bool = True) -> Array:
+        """Each row by the model for it: with context if it has that, and otherwise alone."""
+        if (in_context := self.judged_in_context(columns)) is None:
+            return self.model.score(columns, parallel)
+        if in_context.all():
+            return self._score_in_context(columns, parallel)
+        scores = np.empty(len(in_context), np.float32)
+        scores[in_context] = self._score_in_context(take(columns, in_context), parallel)
+        scores[~in_context] = self.model.score(take(columns, ~in_context), parallel)
+        return scores
 
     @cached_property
     def victim_model(self) -> Model:

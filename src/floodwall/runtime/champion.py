@@ -52,12 +52,13 @@ class Champion:
         return f"<Champion {self.version}{', trained on simulated data' * self.simulated}>"
 
     @overload
-    def score(self, records: pl.DataFrame) -> pl.DataFrame: ...
+    def score(self, records: pl.DataFrame, explain: bool = False) -> pl.DataFrame: ...
     @overload
-    def score(self, records: "pd.DataFrame") -> "pd.DataFrame": ...
-    def score(self, records: Any) -> Any:
+    def score(self, records: "pd.DataFrame", explain: bool = False) -> "pd.DataFrame": ...
+    def score(self, records: Any, explain: bool = False) -> Any:
         """`score`, `verdict` and `reason` for each row, in the same kind of frame and with any pandas index.
 
+        `explain` adds `why` for each attack.
         A bad row gets the verdict `invalid`. A missing column raises `floodwall.InputError`.
         """
         if not isinstance(records, pl.DataFrame) and not (hasattr(records, "iloc") and records.ndim == 2):
@@ -66,7 +67,9 @@ class Champion:
         wanted = chooser(NAME, extra, ("protocol",))(headings)
         chosen = pl.DataFrame({name: _column(records, at) for name, at in wanted.items()})
         tables = (Table(NAME, headings, part.to_dict()) for part in [*chosen.iter_slices(BATCH_ROWS)] or [chosen])
-        verdicts = Judged.joined([judge(self._bundle, to_batch(table, extra)) for table in tables]).frame()
+        verdicts = Judged.joined(
+            [judge(self._bundle, to_batch(table, extra), explain=explain) for table in tables]
+        ).frame()
         return verdicts if isinstance(records, pl.DataFrame) else verdicts.to_pandas().set_axis(records.index)
 
 

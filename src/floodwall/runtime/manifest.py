@@ -48,6 +48,17 @@ class VictimModel:
 
 
 @dataclass(frozen=True)
+class ContextModel:
+    """The model for records that have context. Its scores are rescaled, so that one threshold serves both models."""
+
+    features: list[str]
+    threshold: float  # on its own scale
+    metrics: dict[str, float | None]  # on its test split
+    usual: dict[str, float]
+    is_simulated: bool  # it has seen no real record
+
+
+@dataclass(frozen=True)
 class CurvePoint:
     fpr: float
     recall: float
@@ -76,4 +87,6 @@ class Manifest:
     training: dict[str, Any]  # each detector notes what it likes
     lineage: Lineage
     families: list[str] | None = None  # if it names attacks
+    usual: dict[str, float] | None = None  # a typical ordinary record, for explanations
+    context: ContextModel | None = None
     format: int = FORMAT

@@ -1,30 +1,41 @@
 """One run of `floodwall score`: files in, a verdict for each row out."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 
 import polars as pl
 
-from floodwall.records.schema import COLUMNS, CONTEXT
+from floodwall.records.schema import COLUMNS, DETAILS
 from floodwall.runtime.bundle import Bundle
 from floodwall.runtime.registry import Registry
 from floodwall.runtime.scorer import judge
 from floodwall.sources.tables.pieces import Piece, pieces_of, read_pieces
-from floodwall.sources.tables.reader import read_records, require_rows
+from floodwall.sources.tables.reader import Batch, read_records, require_rows
 from floodwall.support.cluster import spread
 from floodwall.support.output import writing_frames
 from floodwall.support.progress import track
 from floodwall.workspace.folder import Workspace
 
-CARRIED = tuple(name for name in CONTEXT if name not in ("label", "handshake"))
+CARRIED = tuple(name for name in DETAILS if name not in ("label", "handshake"))
 
 
-def _frames(bundle: Bundle, piece: Piece) -> Iterator[pl.DataFrame]:
+Situate = Callable[[Path], Iterator[Batch] | None]  # a whole stream's records with their context, or None for a table
+
+
+def _verdicts(bundle: Bundle, batches: Iterator[Batch], explain: bool, parallel: bool) -> Iterator[pl.DataFrame]:
+    for batch in batches:
+        yield (
+            judge(bundle, batch, parallel, explain)
+            .frame()
+            .hstack(batch.details.drop("label", "handshake", strict=False))
+        )
+
+
+def _frames(bundle: Bundle, explain: bool, piece: Piece) -> Iterator[pl.DataFrame]:
     alone = not (piece.span and piece.span.end)  # no other piece is being scored beside it
-    for batch in read_records(piece.path, bundle.extra, CARRIED, piece.span):
-        yield judge(bundle, batch, parallel=alone).frame().hstack(batch.context.drop("label", strict=False))
+    return _verdicts(bundle, read_records(piece.path, bundle.extra, CARRIED, piece.span), explain, alone)
 
 
 @lru_cache(maxsize=1)
@@ -33,16 +44,20 @@ def _opened(folder: Path) -> Bundle:
     return Bundle.open(folder)
 
 
-def _frames_by(folder: Path, piece: Piece) -> Iterator[pl.DataFrame]:
-    return _frames(_opened(folder), piece)
+def _frames_by(folder: Path, explain: bool, piece: Piece) -> Iterator[pl.DataFrame]:
+    return _frames(_opened(folder), explain, piece)
 
 
-def _scored(workspace: Workspace, bundle: Bundle, path: Path) -> Iterator[pl.DataFrame]:
+def _scored(
+    workspace: Workspace, bundle: Bundle, path: Path, situate: Situate, explain: bool
+) -> Iterator[pl.DataFrame]:
     """One file's verdicts, numbered from 0."""
-    if len(pieces := pieces_of(path)) == 1:
-        frames = _frames(bundle, pieces[0])
+    if batches := situate(path):
+        frames = _verdicts(bundle, batches, explain, parallel=True)
+    elif len(pieces := pieces_of(path)) == 1:
+        frames = _frames(bundle, explain, pieces[0])
     else:
-        work = partial(_frames_by, Registry.of(workspace).folder(bundle.version))
+        work = partial(_frames_by, Registry.of(workspace).folder(bundle.version), explain)
         pieces = [Piece(path.absolute(), piece.span) for piece in pieces]
         frames = (frame for _, frame in read_pieces(work, pieces, partial(spread, workspace.params.dask.scheduler)))
     rows = 0
@@ -63,13 +78,21 @@ def _among_others(frame: pl.DataFrame, path: Path) -> pl.DataFrame:
     return frame.select(pl.lit(str(path)).alias("file"), pl.exclude(CARRIED), *carried)
 
 
-def score_files(workspace: Workspace, bundle: Bundle, paths: Sequence[Path], output: Path, named: bool) -> Counter[str]:
+def score_files(
+    workspace: Workspace,
+    bundle: Bundle,
+    paths: Sequence[Path],
+    output: Path,
+    named: bool,
+    situate: Situate,
+    explain: bool,
+) -> Counter[str]:
     """Return how many rows got each verdict. If `named`, each row says which file it is from."""
     counts: Counter[str] = Counter()
 
     with writing_frames(output, paths) as writer:
         for path in paths:
-            for frame in _scored(workspace, bundle, path):
+            for frame in _scored(workspace, bundle, path, situate, explain):
                 counts.update(dict(frame["verdict"].value_counts().rows()))
                 writer.write(_among_others(frame, path) if named else frame)
     return counts

@@ -41,6 +41,10 @@ def _families(part: Judged, first: int) -> bytes:
     return b"" if part.family is None else to_json(part.family.to_list())[1:-1]
 
 
+def _why(part: Judged, first: int) -> bytes:
+    return b"" if part.why is None else to_json(part.why.to_list())[1:-1]
+
+
 def _parts(judged: Judged) -> Iterator[tuple[Judged, int]]:
     """Each with the number of its first row."""
     if len(judged) <= PART_ROWS:
@@ -56,6 +60,8 @@ def as_json(judged: Judged, bundle: Bundle) -> Iterator[bytes]:
     }
     if judged.family is not None:
         lists[b"families"] = _families
+    if judged.why is not None:
+        lists[b"why"] = _why
     yield to_json({"model": bundle.version, "simulated": bundle.simulated}).removesuffix(b"}")
     for name, items in lists.items():
         yield b',"%b":[' % name

@@ -36,6 +36,7 @@ _REFUSALS = {
     429: "Other requests hold the places or the memory; see Retry-After",
     503: "No model is loaded",
 }
+_EXPLAIN = {"name": "explain", "in": "query", "schema": {"type": "boolean", "default": False}}
 _BODY = {
     JSON: {"schema": {"$ref": "#/components/schemas/Request"}},
     "text/csv": {"schema": {"type": "string"}},
@@ -118,7 +119,7 @@ def build_app(bentoml_app: Starlette, registry: Registry, params: Params, traffi
         operation_id="score",
         response_model=Answer,
         responses={200: {"content": {ARROW_STREAM: {}}}, **_refusals(*_REFUSALS)},
-        openapi_extra={"requestBody": {"required": True, "content": _BODY}},
+        openapi_extra={"requestBody": {"required": True, "content": _BODY}, "parameters": [_EXPLAIN]},
     )(score)
 
     @app.get("/v1/model", operation_id="model", responses=_refusals(401, 503))

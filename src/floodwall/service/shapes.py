@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, create_model
 
-from floodwall.records.schema import COLUMNS, CORE, Column
+from floodwall.records.schema import COLUMNS, CONTEXT, CORE, Column
 from floodwall.runtime.bundle import Bundle
 from floodwall.sources.tables.dialects import Meter
 
@@ -25,6 +25,7 @@ class Answer(BaseModel):
     verdicts: list[Literal["attack", "benign", "invalid"]]
     invalid: list[Invalid]
     families: list[str | None] = Field([], description="Only from a champion that names attacks")
+    why: list[str | None] = Field([], description="Only with explain=true: the deciding features of each attack")
 
 
 class Model(BaseModel):
@@ -36,6 +37,7 @@ class Model(BaseModel):
     features: list[str]
     meter: Meter
     metrics: dict[str, float | None] = Field(description="On its test split")
+    context_metrics: dict[str, float | None] | None = Field(description="The same for records with context")
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Model":
@@ -49,6 +51,7 @@ class Model(BaseModel):
             features=manifest.features,
             meter=manifest.meter,
             metrics=manifest.lineage.metrics,
+            context_metrics=manifest.context.metrics if manifest.context else None,
         )
 
 
@@ -61,7 +64,11 @@ def request_schemas(extra: tuple[str, ...], max_rows: int) -> dict[str, Any]:
     """`Request` and `Record`, which depend on the columns that the champion reads. The readers do the checking."""
     columns = [COLUMNS[name] for name in (*CORE, *extra)]
     fields: dict[str, Any] = {one.title: (float | str | None, Field(None, description=_about(one))) for one in columns}
-    about = "Each column must occur in the request, in any CICFlowMeter spelling. A record that lacks one is invalid."
+    fields |= {name: (float | str | None, Field(None, description=_about(COLUMNS[name]))) for name in CONTEXT}
+    about = (
+        "Each column must occur in the request, in any CICFlowMeter spelling. A record that lacks one is invalid. "
+        "Only the context columns may be left out, all together."
+    )
     record: Any = create_model("Record", __doc__=about, **fields)
     request = create_model("Request", records=(list[record], Field(min_length=1, max_length=max_rows)))
     schema = request.model_json_schema(ref_template="#/components/schemas/{model}")

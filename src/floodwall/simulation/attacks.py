@@ -15,6 +15,7 @@ from floodwall.simulation.arrivals import poisson
 from floodwall.simulation.conversations import CLIENT, SERVER, Conversations
 from floodwall.simulation.scene import Scene
 
+UNREACHABLE = 3  # the type of that ICMP error
 PULSE = 2.0  # seconds from one to the next
 
 
@@ -31,6 +32,7 @@ class Attack:
     ramp: float = 0  # seconds to full strength
     duty: float = 1  # the share of the time for which it sends
     seconds: float = 10
+    errors: float = 0  # ICMP errors that come with each packet
 
 
 Script = Callable[[Conversations, Attack], None]
@@ -153,3 +155,9 @@ def launch(scene: Scene, attack: Attack, onset: float) -> None:
         talk.server_port = talk.between(1, 65535)
     way.script(talk, attack)
     scene.attack.append(talk.packets())
+    if attack.errors:  # from the reflectors that are no longer there
+        failed = talk.chance(attack.errors)
+        errors = Conversations(scene.rng, starts[failed], scene.peers(failed.sum(), None), victims[failed])
+        errors.protocol, errors.icmp_type = ICMP, UNREACHABLE
+        errors.send(CLIENT, 28, 0, vary=60)
+        scene.attack.append(errors.packets())

@@ -28,7 +28,7 @@ class Conversations:
         self.clients, self.servers = self._each(clients, np.uint64), self._each(servers, np.uint64)
         self.client_port: ArrayLike = rng.integers(1024, 65536, self.count)
         self.server_port: ArrayLike = 443
-        self.protocol = TCP
+        self.protocol, self.icmp_type = TCP, ECHO_REQUEST
         self.window: ArrayLike = rng.choice(WINDOWS, self.count)
         self.rtt = self.spread(0.03, 0.8)
         self._clock = starts.astype(np.float64)
@@ -76,7 +76,7 @@ class Conversations:
         if self.protocol not in (TCP, UDP):  # as the capture reader leaves them
             packets["length"] = packets["src_port"] = packets["dst_port"] = 0
         if self.protocol == ICMP:
-            packets["flags"] = ECHO_REQUEST if client else 0
+            packets["flags"] = self.icmp_type if client else 0
         if self.protocol == TCP:
             packets["flags"] = flags
             packets["window"] = self._each(self.window)[who] if client and flags & SYN else 502

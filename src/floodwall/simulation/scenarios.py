@@ -18,7 +18,7 @@ LOW, HIGH = (600.0, 2000.0), (4000.0, 12_000.0)  # packets a second
 SLOW_ATTACK_SHARE = 0.1  # of those rates
 LEARNED_SHARE = 0.25  # of a scenario is given to `floodwall learn`
 SCENARIO_PLANS = 22  # at most, which bounds the memory
-LAST_ONSET = 16  # seconds before the end
+FIRST_ONSET, LAST_ONSET = 4, 16  # seconds after the learned part, and before the end
 CARPETS = {"SYN flood over a prefix": "SYN flood", "reflection over a prefix": "reflection"}
 BESIDE = {"SYN flood on a busy server": "SYN flood", "reflection on a resolver": "DNS reflection"}
 ATTACKS = (*VECTORS, *CARPETS, *BESIDE)
@@ -29,6 +29,7 @@ class Plan(NamedTuple):
     name: str  # of an attack or an innocent
     rate: float  # packets a second
     is_new: bool = False  # its host has not been learned, and it is there from the start
+    seconds: float | None = None  # of an attack; by default, long enough to be caught late
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ def draw_attack(vector: str, scene: Scene, rate: float) -> Attack:
         rate *= SLOW_ATTACK_SHARE if vector == "slow attack" else 1
         return Attack(vector, rate, senders=int(rng.choice([1, 10, 50, 200])), seconds=12)
     senders = int(rng.choice([100, 3000] if is_reflected else [0, 0, 40, 1000]))
+    senders = 1 if vector in ("SYN flood", "ping flood") and rng.random() < 0.25 else senders
     return Attack(
         vector,
         rate,
@@ -63,15 +65,17 @@ def draw_attack(vector: str, scene: Scene, rate: float) -> Attack:
         size=int(scene.log_uniform(50 if is_reflected else 1, 1400)),
         vary=int(rng.choice([0, 0, 300])) * (vector != "answered UDP flood"),
         seconds=10 if rate < HIGH[0] else 4,
-        many_ports=rng.random() < 0.3,
+        errors=rng.choice([0, 0.03, 0.08]) * (vector in ("reflection", "DNS reflection")),
+        many_ports=rng.random() < 0.3 and (senders != 1 or rate > HIGH[0] * 2),
         same_flows=vector in ("UDP flood", "ACK or RST flood", "TCP data with no connection") and rng.random() < 0.4,
     )
 
 
-def _attack(name: str, scene: Scene, onset: float, rate: float) -> Attack:
+def _attack(name: str, scene: Scene, onset: float, rate: float, seconds: float | None) -> Attack:
     attack = draw_attack((CARPETS | BESIDE).get(name, name), scene, rate)
+    attack = replace(attack, seconds=seconds or attack.seconds)
     if name in CARPETS:
-        attack = replace(attack, host_bits=int(scene.rng.choice([8, 10, 12, 16])), senders=3000)
+        attack = replace(attack, host_bits=int(scene.rng.choice([8, 10, 12, 16])), senders=3000, errors=0)
     elif name == "SYN flood on a busy server":
         INNOCENTS["busy web server"].build(scene, 1500, -2)
     elif name == "reflection on a resolver" or name == "DNS query flood":
@@ -95,15 +99,15 @@ def scenario(plans: Sequence[Plan], rng: np.random.Generator, seconds: float) ->
     """Each plan is played at a host of its own, which also has a few ordinary visitors."""
     start, situations = LEARNED_SHARE * seconds, []
     learned, watched, attacks = list[Array](), list[Array](), list[Array]()
-    for number, (name, rate, is_new) in enumerate(plans):
+    for number, (name, rate, is_new, lasts) in enumerate(plans):
         scene, innocent = Scene(rng, seconds, host_number(number)), INNOCENTS.get(name)
-        onset = start if is_new else rng.uniform(start + 1, max(seconds - LAST_ONSET, start + 1))
+        onset = start if is_new else rng.uniform(start + FIRST_ONSET, max(seconds - LAST_ONSET, start + FIRST_ONSET))
         visitors(scene, scene.log_uniform(1, 12))
         if innocent:
             innocent.build(scene, rate, -2 if innocent.is_steady else onset)
             situations.append(Situation(name, Target(0, scene.host), onset))
         else:
-            attack = _attack(name, scene, onset, rate)
+            attack = _attack(name, scene, onset, rate, lasts)
             victim = Target(0, scene.host).widened(attack.host_bits)
             situations.append(Situation(name, victim, onset, attack, is_low=rate < HIGH[0]))
         learned += [] if is_new else [between(scene.ordinary, 0, start)]

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from floodwall.sources.magic import is_capture
-from floodwall.sources.streams import head, opened
-from floodwall.sources.tables.containers import LOG_ENDINGS, RECORD_ENDINGS, is_clutter
+from floodwall.sources.magic import IPFIX_FILE, holds_packets, is_capture
+from floodwall.sources.streams import head, is_pipe, opened
+from floodwall.sources.tables.containers import ARROW, LOG_ENDINGS, PARQUET, RECORD_ENDINGS, is_clutter
 from floodwall.sources.tables.headers import find_header
 from floodwall.sources.tables.json_lines import JSON_START, json_log_in
 from floodwall.support.errors import InputError
@@ -36,6 +36,17 @@ def _is_log(path: Path) -> bool:
     with opened(path) as stream, suppress(InputError, EOFError, ValueError):
         return bool(json_log_in(head(stream)) if JSON_START.match(head(stream)) else find_header(stream, "").log)
     return False
+
+
+def holds_flows(path: Path) -> bool:
+    """Whether it is an export or a log that can be read twice, as adding context takes. Only its start is read."""
+    if is_pipe(path) or holds_packets(path):
+        return False
+    with opened(path) as stream:
+        start = head(stream)
+    return (
+        is_capture(path) or start.startswith(IPFIX_FILE) or (not start.startswith((PARQUET, *ARROW)) and _is_log(path))
+    )
 
 
 def _is_traffic(path: Path) -> bool:

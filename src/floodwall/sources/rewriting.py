@@ -1,7 +1,7 @@
 """Records, logs and exports as `floodwall meter` writes them, which reads back as the same records."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -29,8 +29,8 @@ def _as_written(batch: Batch, clock: Clock) -> tuple[pl.DataFrame, Array]:
         batch.require(("src_ip", "dst_ip", "time"), "meter")
         if batch.dialect.meter != "java":
             raise InputError(f"{batch.name} is from the Python meter. Give the capture that it was made from.")
-        times = clock.microseconds(batch.context["time"], batch.name).cast(pl.Datetime("us", "UTC"))
-        return batch.context.with_columns(time=times, **batch.columns), batch.usable
+        times = clock.microseconds(batch.details["time"], batch.name).cast(pl.Datetime("us", "UTC"))
+        return batch.details.with_columns(time=times, **batch.columns), batch.usable
     columns = {"duration": pl.Series(flows.end - flows.start)}
     for at, side in enumerate(SIDES):
         columns[f"{side}_packets"], columns[f"{side}_bytes"] = (
@@ -42,30 +42,30 @@ def _as_written(batch: Batch, clock: Clock) -> tuple[pl.DataFrame, Array]:
     columns["public_dst_ip"] = address_texts(np.zeros(len(flows), np.uint64), flows.public_dst_lo).replace("::", None)
     columns |= {name: pl.Series(getattr(flows, name).astype(np.int8)) for name in ("is_total", "is_recount")}
     exporters = address_texts(flows.exporter_hi, flows.exporter_lo).replace("::", None)
-    frame = batch.context.with_columns(**columns, sampling_rate=flows.sampling, exporter=exporters)
+    frame = batch.details.with_columns(**columns, sampling_rate=flows.sampling, exporter=exporters)
     return frame, batch.table.is_whole & flows.has_traffic & flows.has_destination
 
 
-def _batches(paths: Sequence[Path], dates: DateOrder | None) -> Iterator[tuple[Batch, Clock]]:
+def batches_in(paths: Sequence[Path]) -> Iterator[Batch]:
     if exports := [path for path in paths if is_capture(path)]:
         captures, name = Packets(exports, inside_mirrors=False), name_of(exports[0])
         for flows in flows_in_captures(captures, Decoder(), name):
-            yield to_batch(Table(name, (), {}, flows=flows)), Clock()
+            yield to_batch(Table(name, (), {}, flows=flows))
         captures.require_undamaged()
     for path in (path for path in paths if path not in exports):
-        clock = Clock(dates, ASK_FOR_DATES)
-        yield from ((batch, clock) for batch in read_records(path))
+        yield from read_records(path)
 
 
-def write_records(paths: Sequence[Path], dates: DateOrder | None, writer: FrameWriter) -> Counter[str]:
+def write_records(batches: Iterable[Batch], dates: DateOrder | None, writer: FrameWriter) -> Counter[str]:
     """Return how many rows were left out, by reason."""
-    left_out, meters = Counter[str](), set()
-    for batch, clock in track(_batches(paths, dates), "Reading", "batch"):
+    left_out, meters, clocks = Counter[str](), set(), dict[str, Clock]()
+    for batch in track(batches, "Reading", "batch"):
+        clock = clocks.setdefault(batch.name, Clock(dates, ASK_FOR_DATES))
         meters.add(batch.dialect.meter)
         if len(meters) > 1:
             raise InputError(f"{batch.name} has other columns than the files before it. Give one kind at a time.")
         records, is_kept = _as_written(batch, clock)
-        writer.write(records.filter(is_kept))
+        writer.write(records.with_columns(**(batch.context or {})).fill_nan(None).filter(is_kept))
         left_out.update(dict(batch.reason.filter(~is_kept).value_counts().rows()))
     if not writer.rows:
         raise InputError("No row is whole and has addresses and traffic. `floodwall inspect` names the faults.")

@@ -21,9 +21,13 @@ class Rate:
 
 
 def rate(hits: NDArray[Any]) -> Rate:
-    if not (rows := len(hits)):
+    return rate_of(int(hits.sum()), len(hits))
+
+
+def rate_of(hits: int, rows: int) -> Rate:
+    if not rows:
         return Rate(None, 0.0, 1.0, 0)
-    share = float(hits.mean())
+    share = hits / rows
     centre = (share + Z**2 / (2 * rows)) / (1 + Z**2 / rows)
     half = Z * math.sqrt(share * (1 - share) / rows + Z**2 / (4 * rows**2)) / (1 + Z**2 / rows)
     return Rate(share, max(centre - half, 0.0), min(centre + half, 1.0), rows)

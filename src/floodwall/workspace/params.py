@@ -90,7 +90,7 @@ class DebiasParams(Strict):
 
 
 class GenerateParams(Strict):
-    kind: Literal["wgan", "gan"] = "wgan"
+    kind: Literal["wgan", "gan", "copula"] = "wgan"
     half_synthetic: bool = False
     debias: DebiasParams = DebiasParams()
     rows: PositiveInt = 20_000
@@ -114,6 +114,23 @@ class HybridParams(Strict):
     max_base_rows: PositiveInt = 40_000
     attack_weight: PositiveFloat = 3
     added_weight: PositiveFloat = 0.5
+    applications: NonNegativeInt = 600
+    application_weight: PositiveFloat = 2
+
+
+class ContextHybrid(HybridParams):
+    swap_sizes: list[PositiveInt] = [2, 4, 6, 8]
+    swapped: Annotated[float, Field(ge=0, le=20)] = 1
+    mining_rounds: NonNegativeInt = 1
+    max_base_rows: PositiveInt = 20_000
+
+
+class ContextParams(Strict):
+    scenarios: NonNegativeInt = 4
+    generator_steps: PositiveInt = 600
+    target_fpr: OpenShare = 0.002
+    trees: PositiveInt = 150
+    hybrid: ContextHybrid = ContextHybrid()
 
 
 class VictimParams(Strict):
@@ -133,7 +150,7 @@ class EvaluateParams(Strict):
     adaptive_rows: PositiveInt = 2000
 
 
-class GateParams(Strict):
+class RecordGates(Strict):
     recall: Share = 0.99
     fpr: Share = 0.003
     adv5_recall: Share = 0.99
@@ -142,8 +159,24 @@ class GateParams(Strict):
     source_recall: Share = 0.97
     source_fpr: Share = 0.01
     family_recall: Share = 0.9
+    raw_recall: Share = 0.95
+    second_recall: Share = 0.5
     min_attack_rows: PositiveInt = 200
     min_benign_rows: PositiveInt = 500
+
+
+class ContextGates(RecordGates):
+    """The records of one scenario are nearly alike, so one scenario more or less moves each figure far."""
+
+    recall: Share = 0.98
+    fpr: Share = 0.01
+    adv5_recall: Share = 0.97
+    family_recall: Share = 0.7
+
+
+class GateParams(RecordGates):
+    unseen_fpr: Share = 0.1
+    context: ContextGates = ContextGates()
     floods_in_time: Share = 0.9
     low_rate_floods: Share = 0.6
     unseen_floods: Share = 0.75
@@ -286,11 +319,12 @@ class Params(Strict):
     # Each detector's own file checks its settings.
     detectors: Annotated[dict[str, dict[str, Any]], Field(min_length=1)] = {
         "forest": {"trees": 100, "rows_a_tree": 25000},
-        "ensemble": {"members": 5, "epochs": 20, "max_steps": 4000, "learning_rate": 0.003},
-        "transformer": {"epochs": 20, "max_steps": 700, "learning_rate": 0.003},
+        "ensemble": {"members": 3, "epochs": 8, "max_steps": 4000, "learning_rate": 0.003},
+        "transformer": {"epochs": 3, "max_steps": 2000, "learning_rate": 0.003, "mining_rounds": 4},
         "boosted": {"trees": 300, "leaves": 100, "learning_rate": 0.06},
     }
     baseline: dict[str, Any] = {"trees": 100}
+    context: ContextParams = ContextParams()
     victim: VictimParams = VictimParams()
     threshold: ThresholdParams = ThresholdParams()
     evaluate: EvaluateParams = EvaluateParams()

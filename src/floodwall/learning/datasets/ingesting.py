@@ -10,12 +10,13 @@ from uuid import uuid4
 
 import polars as pl
 
+from floodwall.learning.datasets import situated
 from floodwall.learning.datasets.intake import Tally, trainable
 from floodwall.learning.datasets.merging import spill
 from floodwall.learning.datasets.rules import Rules, require_use
 from floodwall.records.labels import UNLABELLED
-from floodwall.records.schema import CONTEXT
-from floodwall.sources.folders import RULES, DataFile
+from floodwall.records.schema import DETAILS
+from floodwall.sources.folders import RULES, DataFile, holds_flows
 from floodwall.sources.magic import holds_packets
 from floodwall.sources.tables.logs import SKIPPED
 from floodwall.sources.tables.pieces import Piece, pieces_of, read_pieces
@@ -38,31 +39,38 @@ class Taken:
 
     tally: Tally
     spilled: list[Path]
+    situated: pl.DataFrame  # a sample of its rows that have context
 
 
 @dataclass(frozen=True)
 class Intake:
     tallies: dict[DataFile, Tally]
     spilled: list[Path]
+    situated: pl.DataFrame
 
 
 def _batches(piece: Piece, rules: Rules, params: DataParams) -> Iterator[Batch]:
-    if not holds_packets(piece.path):
-        return read_records(piece.path, params.extra, CONTEXT if rules.rules else ("protocol", "label"), piece.span)
+    is_packets = holds_packets(piece.path)
+    records = read_records(piece.path, params.extra, DETAILS if rules.rules else ("protocol", "label"), piece.span)
+    if not is_packets and not holds_flows(piece.path):
+        return records
+    from floodwall.detection.exporters import ExporterSettings
+    from floodwall.detection.reading import context_of_flows, read_capture, with_context  # Numba takes a second to load
+
+    if not is_packets:
+        return with_context(records, context_of_flows([piece.path], ExporterSettings(), None))
     if params.extra:
         raise InputError(f"{piece.path} is a capture, which gives only the core columns. Empty data.extra_columns.")
-    from floodwall.sources.packets.metering import read_capture  # Numba takes a second to load
-
     return read_capture(piece.path)
 
 
 def _take(params: DataParams, folder: Path, piece: LabelledPiece) -> Iterator[Taken]:
-    file, tally, stems = piece.file, Tally(), list[Path]()
+    file, tally, stems, sample = piece.file, Tally(), list[Path](), situated.Sample()
     held_out = any(map(file.matches, params.hold_out))
-    for rows in trainable(_batches(piece, piece.rules, params), params.labels, piece.rules, tally):
+    for rows in trainable(_batches(piece, piece.rules, params), params.labels, piece.rules, tally, sample):
         stems.append(folder / uuid4().hex)  # a piece may be read twice, even at once
         spill(rows.with_columns(source=pl.lit(file.source), held_out=held_out), stems[-1])
-    yield Taken(tally, stems)
+    yield Taken(tally, stems, sample.rows)
 
 
 def _check(file: DataFile, tally: Tally, params: DataParams) -> None:
@@ -87,17 +95,20 @@ def _check(file: DataFile, tally: Tally, params: DataParams) -> None:
 def take_in(rules: Mapping[DataFile, Rules], params: DataParams, folder: Path, scheduler: str | None) -> Intake:
     """Spill every file's trainable rows into `folder`."""
     # Which way round a file's dates are may show only in its later rows, so one that is labelled by time stays whole.
+    # So does a log, whose context comes from all of it.
     pieces = [
         LabelledPiece(piece.path, piece.span, file=file, rules=rules[file])
         for file in rules
-        for piece in ([Piece(file.path)] if rules[file].timed else pieces_of(file.path))
+        for piece in ([Piece(file.path)] if rules[file].timed or holds_flows(file.path) else pieces_of(file.path))
     ]
     tallies, spilled = dict.fromkeys(rules, Tally()), []
+    samples: dict[DataFile, list[pl.DataFrame]] = {file: [] for file in rules}
     results = read_pieces(partial(_take, params, folder), pieces, partial(spread, scheduler))
     for file, of_file in groupby(track(results, "Reading", "piece", len(pieces)), lambda result: result[0].file):
         for _, taken in of_file:
             tallies[file] += taken.tally
             spilled += taken.spilled
+            samples[file].append(taken.situated)
         _check(file, tallies[file], params)
     require_use(rules, {file: tally.ruled for file, tally in tallies.items()})
-    return Intake(tallies, spilled)
+    return Intake(tallies, spilled, situated.split(samples, params))

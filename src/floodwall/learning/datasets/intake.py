@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from floodwall.learning.datasets.rules import Rules
+from floodwall.learning.datasets.situated import Sample
 from floodwall.records.hashing import content_key
 from floodwall.records.identities import contradictions
 from floodwall.records.labels import OTHER, UNLABELLED, family_of
@@ -76,7 +77,9 @@ def families_of(labels: pl.Series, own: Mapping[str, str], name: str) -> pl.Seri
     return labels.replace_strict(known, default=None, return_dtype=pl.String)
 
 
-def trainable(batches: Iterable[Batch], own: Mapping[str, str], rules: Rules, tally: Tally) -> Iterator[pl.DataFrame]:
+def trainable(
+    batches: Iterable[Batch], own: Mapping[str, str], rules: Rules, tally: Tally, situated: Sample
+) -> Iterator[pl.DataFrame]:
     """Each batch's whole, labelled rows, sorted by `key` and with equal ones counted together."""
     for batch in batches:
         by_rule = None
@@ -84,6 +87,7 @@ def trainable(batches: Iterable[Batch], own: Mapping[str, str], rules: Rules, ta
             by_rule = rules.labels(places := rules.match_batch(batch))
             tally.ruled.update(places.unique())
         family = families_of(tally.add(batch, by_rule), own, batch.name)
+        situated.add(batch, family.set(family.is_in([OTHER, UNLABELLED]).fill_null(True), None))
         rows = pl.DataFrame(batch.columns).with_columns(key=content_key(batch.columns), family=family)
         rows = rows.filter(~pl.col("family").is_in([OTHER, UNLABELLED]))
         counted = rows.with_columns(count=pl.len().over("key", "family").cast(pl.Int64))

@@ -56,7 +56,7 @@ def _flows_in(path: Path) -> Iterator[Array]:
     from floodwall.detection.flow_input import FlowInput
 
     with suppress(InputError):  # a table with no addresses or times trains the record model alone
-        for arrived in FlowInput([path], ExporterSettings(), None):
+        for arrived in FlowInput([path], ExporterSettings(), None, is_quiet=True):
             rows = blank_rows(len(arrived.flows))
             for name, *_ in FIELDS:
                 rows[name] = getattr(arrived.flows, name)

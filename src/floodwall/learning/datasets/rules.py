@@ -140,11 +140,11 @@ class Rules:
         source = destination = unused, unused
         if any(rule.src or rule.dst or rule.address for rule in self.rules):
             batch.require(("src_ip", "dst_ip"), f"its rule in {RULES}")
-            source, destination = parse_addresses(batch.context["src_ip"]), parse_addresses(batch.context["dst_ip"])
+            source, destination = parse_addresses(batch.details["src_ip"]), parse_addresses(batch.details["dst_ip"])
         if not self.timed:
             return self.match(source, destination, unused)
         batch.require(("time",), f"its rule in {RULES}")
-        times = self.clock.microseconds(batch.context["time"], batch.name)
+        times = self.clock.microseconds(batch.details["time"], batch.name)
         # A row with no time must not fall through to a later rule.
         return self.match(source, destination, times.fill_null(0).to_numpy()).set(times.is_null(), len(self.rules))
 

@@ -39,6 +39,7 @@ class DataSummary:
     groups: list[Group]
     files: list[FileSummary]
     passed_over: list[str]
+    attacks_are_simulated: bool = False  # the files had none
 
     @property
     def rows(self) -> int:

@@ -19,6 +19,7 @@ class Settings(TreeSettings):
     learning_rate: PositiveFloat = 0.15
     l2: PositiveFloat = 1.0
     feature_share: Annotated[float, Field(gt=0, le=1)] = 1.0  # offered to each split
+    rising: tuple[str, ...] = ()  # features of which more is never less of an attack
 
 
 def _snapped(values: Array) -> Array:
@@ -42,6 +43,7 @@ def fit(examples: Examples, settings: Settings, seed: int) -> Fitted:
         learning_rate=settings.learning_rate,
         l2_regularization=settings.l2,
         max_features=settings.feature_share,
+        monotonic_cst=[int(name in settings.rising) for name in examples.features] if settings.rising else None,
         early_stopping=False,
         random_state=seed,
     )

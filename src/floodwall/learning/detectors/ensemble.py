@@ -7,6 +7,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from floodwall.learning.detectors.shared.contract import Examples, Fitted
+from floodwall.learning.detectors.shared.encoding import Encoding
 from floodwall.learning.detectors.shared.nets import NetSettings, fit_net
 
 
@@ -18,21 +19,21 @@ class Settings(NetSettings):
 class Ensemble(nn.Module):
     """All members in one stack of matrices. They share batches, and differ in weights and dropout."""
 
-    def __init__(self, inputs: int, settings: Settings) -> None:
+    def __init__(self, encoding: Encoding, settings: Settings) -> None:
         super().__init__()
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
-        for fan_in, fan_out in pairwise((inputs, *settings.widths, 1)):
+        for fan_in, fan_out in pairwise((encoding.inputs * encoding.width, *settings.widths, 1)):
             bound = fan_in**-0.5  # as nn.Linear starts
             self.weights.append(torch.empty(settings.members, fan_in, fan_out).uniform_(-bound, bound))
             self.biases.append(torch.empty(settings.members, 1, fan_out).uniform_(-bound, bound))
-        self.dropout = nn.Dropout(settings.dropout)
+        self.encoding, self.dropout = encoding, nn.Dropout(settings.dropout)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.expand(len(self.weights[0]), -1, -1)  # [members, rows, inputs]
+        x = self.encoding(x).flatten(1).expand(len(self.weights[0]), -1, -1)  # [members, rows, inputs]
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             x = torch.baddbmm(bias, self.dropout(x.relu()) if depth else x, weight)
         return x.squeeze(2)
 
 
 def fit(examples: Examples, settings: Settings, seed: int) -> Fitted:
-    return fit_net(lambda inputs: Ensemble(inputs, settings), examples, settings, seed)
+    return fit_net(lambda encoding: Ensemble(encoding, settings), examples, settings, seed)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from floodwall.learning.detectors.shared.contract import Examples, Fitted
+from floodwall.learning.detectors.shared.encoding import Encoding
 from floodwall.learning.detectors.shared.nets import NetSettings, fit_net
 
 WIDTH, HEADS = 32, 4
@@ -12,9 +13,10 @@ Settings = NetSettings
 
 
 class Transformer(nn.Module):
-    def __init__(self, inputs: int, dropout: float) -> None:
+    def __init__(self, encoding: Encoding, dropout: float) -> None:
         super().__init__()
-        self.slope = nn.Parameter(torch.randn(inputs, WIDTH) * 0.5)
+        self.encoding, inputs = encoding, encoding.inputs
+        self.slope = nn.Parameter(torch.randn(inputs, encoding.width, WIDTH) * 0.5 / encoding.width**0.5)
         self.offset = nn.Parameter(torch.randn(inputs, WIDTH) * 0.5)
         self.encoder = nn.TransformerEncoderLayer(WIDTH, HEADS, 2 * WIDTH, dropout=0, batch_first=True)
         self.head = nn.Sequential(
@@ -22,9 +24,11 @@ class Transformer(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        tokens = x.unsqueeze(2) * self.slope + self.offset  # [rows, inputs, WIDTH]
+        tokens = (
+            torch.bmm(self.encoding(x).transpose(0, 1), self.slope).transpose(0, 1) + self.offset
+        )  # [rows, inputs, WIDTH]
         return self.head(self.encoder(tokens)).T  # [1, rows]
 
 
 def fit(examples: Examples, settings: Settings, seed: int) -> Fitted:
-    return fit_net(lambda inputs: Transformer(inputs, settings.dropout), examples, settings, seed)
+    return fit_net(lambda encoding: Transformer(encoding, settings.dropout), examples, settings, seed)

@@ -21,6 +21,7 @@ _OTHER_SETTINGS = {
     "recall": _RECALL,
     "source_recall": _RECALL,
     "family_recall": _RECALL,
+    "raw_recall": _RECALL,
     "fpr": _FPR,
     "source_fpr": f"{_FPR} threshold.own_network lets one source's rows set the threshold.",
     "adv5_recall": _SWAPS,
@@ -40,7 +41,7 @@ class Advice:
 
 
 def _failure(check: Check) -> str:
-    return f"{check.title} is {check.measured} and must be {check.needs} (gate.{check.metric})."
+    return f"{check.title} is {check.measured} and must be {check.needs} ({check.setting})."
 
 
 def _behind(check: Check, test: Figures) -> str:
@@ -48,20 +49,21 @@ def _behind(check: Check, test: Figures) -> str:
     if check.metric in ("adv5_recall", "adv9_recall"):
         real = check.metric.replace("recall", "real")
         return real if test.value(real) == check.value else check.metric.replace("recall", "generated")
-    return check.metric.removeprefix("source_").removeprefix("family_")
+    return check.metric.removeprefix("source_").removeprefix("family_").removeprefix("raw_")
 
 
 def rows_behind(check: Check, test: Figures, errors: pl.DataFrame) -> pl.DataFrame:
     """Of `Trial.errors`, those that count against this check."""
     rows = errors.filter(metric=_behind(check, test))
     if check.group:
-        rows = rows.filter(pl.col(check.metric.partition("_")[0]) == check.group)
+        rows = rows.filter(pl.col("source" if check.metric.startswith("source") else "family") == check.group)
     return rows.drop("metric")
 
 
 def _on_which_rows(check: Check, test: Figures, errors: pl.DataFrame) -> str:
     wrong = rows_behind(check, test, errors)
-    tried = test.by_group[check.metric][check.group] if check.group else test.rates[_behind(check, test)]
+    distinct = check.metric.replace("raw_", "family_")
+    tried = test.by_group[distinct][check.group] if check.group else test.rates[_behind(check, test)]
     groups = wrong.group_by("family", "source").len().sort("len", "family", "source", descending=[True, False, False])
     named = [f"{count:,} {family} of {source}" for family, source, count in groups.head(NAMED_GROUPS).rows()]
     verb = "flagged" if is_ceiling(check.metric) else "missed"
@@ -98,6 +100,20 @@ def on_records(
     """`by_target` has the validation figures for each value of threshold.target_fpr that was tried."""
     settings = f"{_trade_off(check, by_target, params)} {_OTHER_SETTINGS[check.metric]}"
     return Advice(_failure(check), _on_which_rows(check, test, errors), settings)
+
+
+def on_further(check: Check) -> Advice:
+    """For the gates that have no rows of their own to show."""
+    if check.with_context:
+        rows = "These are records with context: simulated ones, and those of your captures and exports."
+        return Advice(_failure(check), rows, "context.scenarios and context.hybrid set how much that model trains on.")
+    if check.metric == "unseen_fpr":
+        rows = "These are simulated ordinary applications, none of which was trained on."
+        return Advice(
+            _failure(check), rows, "hybrid.applications and hybrid.application_weight set how many others are."
+        )
+    rows = "This attacker also splits, shortens and pads flows unevenly, and no training meets it."
+    return Advice(_failure(check), rows, "A higher threshold.target_fpr, or more varied attack rows, make it harder.")
 
 
 def on_incidents(check: Check, contest: Contest) -> Advice:

@@ -29,7 +29,7 @@ class Figures:
     """One model at one threshold, on one split."""
 
     rates: dict[str, Rate]  # by metric, such as recall or adv5_real
-    by_group: dict[str, dict[str, Rate]]  # source_recall, source_fpr and family_recall, by source or family
+    by_group: dict[str, dict[str, Rate]]  # source_recall, source_fpr, family_recall and raw_recall, by source or family
     confusion: Confusion
     curve: list[CurvePoint]
     recall_by_budget: list[BudgetPoint]

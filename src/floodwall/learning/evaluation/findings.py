@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from floodwall.support.errors import InputError
+from floodwall.support.progress import say
+
 
 @dataclass(frozen=True, order=True)
 class Finding:
@@ -20,3 +23,10 @@ class Validation:
     rows: int
     rules: int
     failed: list[Finding]
+
+
+def require_passing(name: str, result: Validation) -> None:
+    if fatal := "".join(f"\n  {finding}" for finding in result.failed if finding.fatal):
+        raise InputError(f"The {name} data fails expectations/{name}.json. Mend the data or the rule.{fatal}")
+    warnings = "".join(f"\n  {finding}" for finding in result.failed)
+    say(f"The {name} data passes {result.rules} rules{', with warnings:' + warnings if warnings else '.'}")

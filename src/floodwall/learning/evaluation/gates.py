@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from floodwall.learning.evaluation.figures import Figures
-from floodwall.workspace.params import GATE_METRICS, GateParams, Tolerance
+from floodwall.workspace.params import GATE_METRICS, RecordGates, Tolerance
 
 TITLES = {
     "recall": "Recall",
@@ -15,6 +15,9 @@ TITLES = {
     "source_recall": "Recall on source",
     "source_fpr": "False positives on source",
     "family_recall": "Recall on family",
+    "raw_recall": "Recall by raw rows on family",
+    "second_recall": "Recall against the second attacker",
+    "unseen_fpr": "False positives on unseen applications",
     "floods_in_time": "Floods caught in time",
     "low_rate_floods": "Low-rate floods caught",
     "unseen_floods": "Unseen kinds of flood caught",
@@ -47,6 +50,7 @@ class Check:
     value: float
     limit: float
     group: str | None = None  # a source or a family
+    with_context: bool = False
 
     def allows(self, value: float) -> bool:
         return value <= self.limit if is_ceiling(self.metric) else value >= self.limit
@@ -61,7 +65,11 @@ class Check:
 
     @property
     def title(self) -> str:
-        return f"{TITLES[self.metric]} {self.group}" if self.group else TITLES[self.metric]
+        return " ".join(filter(None, (TITLES[self.metric], self.group))) + ", with context" * self.with_context
+
+    @property
+    def setting(self) -> str:
+        return f"gate.{'context.' * self.with_context}{self.metric}"
 
     @property
     def measured(self) -> str:
@@ -72,32 +80,32 @@ class Check:
         return f"{'at most' if is_ceiling(self.metric) else 'at least'} {shown(self.metric, self.limit)}"
 
 
-def checks(figures: Figures, gate: GateParams) -> list[Check]:
+def checks(figures: Figures, gate: RecordGates) -> list[Check]:
     """The overall gates, then those for each source and family that has enough rows."""
     found = [Check(metric, figures.value(metric), getattr(gate, metric)) for metric in GATE_METRICS]
-    for metric in ("source_recall", "source_fpr", "family_recall"):
+    for metric in ("source_recall", "source_fpr", "family_recall", "raw_recall"):
         enough, groups = (
             gate.min_benign_rows if metric == "source_fpr" else gate.min_attack_rows,
             figures.by_group[metric],
         )
-        if len(groups) > 1:  # a lone group is the overall figure
+        if len(groups) > 1 or metric == "raw_recall":  # a lone group is the overall figure
             large = [name for name, rate in groups.items() if rate.rows >= enough]
             found += [Check(metric, figures.value(metric, name), getattr(gate, metric), name) for name in large]
     return found
 
 
-def failures(figures: Figures, gate: GateParams) -> list[Check]:
+def failures(figures: Figures, gate: RecordGates) -> list[Check]:
     return [check for check in checks(figures, gate) if not check.passed]
 
 
-def allowance_used(figures: Figures, gate: GateParams) -> float:
+def allowance_used(figures: Figures, gate: RecordGates) -> float:
     """How much of each recall gate's allowance a model uses, on average. The threshold evens out false positives."""
     metrics = [metric for metric in GATE_METRICS if metric != "fpr"]
     shares = [(1 - figures.value(metric)) / max(1 - getattr(gate, metric), 0.001) for metric in metrics]
     return sum(shares) / len(shares)
 
 
-def pick_winner(validation: Mapping[str, Figures], gate: GateParams) -> str:
+def pick_winner(validation: Mapping[str, Figures], gate: RecordGates) -> str:
     """Fewest failed gates, then least allowance used, then first by name. It sees no test row and no timing."""
     return min(
         validation,
@@ -105,7 +113,7 @@ def pick_winner(validation: Mapping[str, Figures], gate: GateParams) -> str:
     )
 
 
-def regressions(challenger: Figures, champion: Figures, tolerance: Tolerance, gate: GateParams) -> list[str]:
+def regressions(challenger: Figures, champion: Figures, tolerance: Tolerance, gate: RecordGates) -> list[str]:
     """Why the champion should stay, from figures on the same validation rows; empty if it should go."""
     worse_by = {
         metric: error(metric, challenger.value(metric)) - error(metric, champion.value(metric))

@@ -10,11 +10,12 @@ from floodwall.learning.datasets.labelled import Labelled
 from floodwall.learning.evaluation.figures import BudgetPoint, Confusion, Figures
 from floodwall.learning.evaluation.thresholds import curves
 from floodwall.learning.evasion.search import Outcome, Score, search, windows_of
+from floodwall.learning.evasion.second import survives
 from floodwall.learning.evasion.swaps import GATE_SIZES, swap
 from floodwall.records.columns import size, take
 from floodwall.records.identities import out_of_bounds
 from floodwall.records.schema import Array, Columns
-from floodwall.support.statistics import Rate, rate
+from floodwall.support.statistics import Rate, rate, rate_of
 from floodwall.workspace.params import EvaluateParams
 
 
@@ -52,6 +53,7 @@ class Trial:
             rates,
             by_group={
                 "family_recall": self._by("family", flagged, attack),
+                "raw_recall": self._by_raw_rows(flagged),
                 "source_recall": self._by("source", flagged, attack),
                 "source_fpr": self._by("source", flagged, ~attack),
             },
@@ -85,6 +87,19 @@ class Trial:
         groups = self.real.frame[column]
         names = groups.filter(among).unique().sort()
         return {name: rate(flagged[among & (groups == name).to_numpy()]) for name in names}
+
+    def _by_raw_rows(self, flagged: Array) -> dict[str, Rate]:
+        """Each record counts as often as it was in the files."""
+        rows = self.real.frame.with_columns(caught=pl.col("count") * flagged).filter("attack")
+        sums = rows.group_by("family").agg(pl.col("caught", "count").sum()).sort("family")
+        return {family: rate_of(caught, count) for family, caught, count in sums.rows()}
+
+    def second_attack(self, score: Score, threshold: float) -> Rate:
+        """Recall against the attacker that no training meets, on records drawn as often as they were in the files."""
+        rng, counts = np.random.default_rng([self.seed, 1]), self.real.frame.filter("attack")["count"].to_numpy()
+        tried = rng.choice(len(counts), min(self.params.adaptive_rows, len(counts)), p=counts / counts.sum())
+        attacks, windows = take(self.real.attacks, tried), windows_of(self.real.benign, rng)
+        return rate(survives(score, threshold, attacks, windows, self.params.adaptive_queries, rng))
 
     def _flagged_when_swapped(self, score: Score, threshold: float) -> dict[str, Array]:
         rng, benign = np.random.default_rng(self.seed), self.real.benign

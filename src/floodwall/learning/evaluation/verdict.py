@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from floodwall.learning.context.results import InContext
 from floodwall.learning.evaluation.advice import Advice
 from floodwall.learning.evaluation.gates import Check
 from floodwall.learning.incidents.results import Contest
@@ -14,6 +15,7 @@ class Verdict:
     checks: dict[str, list[Check]]  # by detector; only the winner's include those on incidents
     incidents: Contest
     advice: list[Advice]  # one for each gate that the winner failed
+    in_context: InContext | None = None
 
     @property
     def passed(self) -> bool:

@@ -33,8 +33,12 @@ def harden(
     params: HybridParams,
     quick_fit: Callable[[pl.DataFrame], Score],
     seed: int,
+    ordinary: Columns | None = None,
 ) -> pl.DataFrame:
-    """The training split and its evasive rows, each with an `origin` and a `weight`. `features` come best first."""
+    """The training split and its evasive rows, each with an `origin` and a `weight`. `features` come best first.
+
+    `ordinary` are more benign rows, which are trained on but give no values to swaps.
+    """
     rng = np.random.default_rng(seed)
     base = min(size(train.attacks), params.max_base_rows)
     chances = train.weight[train.attack] / train.weight[train.attack].sum()
@@ -67,6 +71,8 @@ def harden(
     changed = apply(change_from(random_knobs(size(changed), rng), changed, windows), changed)
     weight = train.weight * np.where(train.attack, params.attack_weight, 1)
     added = [rows(swaps(), "swapped"), rows(changed, "changed")]
+    if ordinary:
+        added.append(rows(ordinary, "generated").with_columns(attack=False, weight=pl.lit(params.application_weight)))
 
     def so_far() -> pl.DataFrame:
         origin = pl.when(pl.col("source") == "generated").then(pl.lit("generated")).otherwise(pl.lit("real"))

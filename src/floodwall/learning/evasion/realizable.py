@@ -7,13 +7,14 @@ import numpy as np
 from floodwall.records.flows import ACK, FIN, RST, SYN
 from floodwall.records.identities import header_bytes
 from floodwall.records.normalise import TIME_FLOOR, mean_of, normalise
-from floodwall.records.schema import FLOW_TIMEOUT, TCP, TIMES, Array, Columns, is_complete
+from floodwall.records.schema import FLOW_TIMEOUT, TCP, TIMES, Array, Columns, has_context, is_complete
 
 MAX_GROWTH, MAX_PADDING = 2, 40  # a payload may become twice its length plus 40 bytes
 MAX_STRETCH = 10
 MAX_APPENDED = 2  # for each forward packet
 MTU_PAYLOAD = {"tcp": 1460, "udp": 1472}
 KNOBS = 7
+RATES = tuple(f"context_{name}" for name in ("packets", "sustained", "surge", "prefix_packets", "prefix_surge"))
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ def change_from(knobs: Array, records: Columns, windows: Array) -> Change:
     duration = records["duration"].astype(np.float64)
     if is_complete(records):
         tcp, longest, longest_gap = records["fwd_window"] >= 0, records["fwd_len_max"], records["iat_max"]
+    elif has_context(records):  # the flood's mean size stands for this flow's
+        tcp, longest, longest_gap = np.zeros(len(duration), bool), np.maximum(records["context_size"] - 28, 0), duration
     else:  # an export gives no extremes, so the mean and the whole duration stand in
         tcp, longest, longest_gap = records["ip_protocol"] == TCP, _mean_payload(records), duration
     mtu = np.maximum(np.where(tcp, MTU_PAYLOAD["tcp"], MTU_PAYLOAD["udp"]), longest)
@@ -78,9 +81,24 @@ def _apply_to_export(change: Change, row: Columns) -> Columns:
     return normalise(row)
 
 
+def _apply_in_context(change: Change, row: Columns) -> Columns:
+    """Every flow of the flood is changed alike, so its context changes with it."""
+    more, payload = 1 + change.appended / row["fwd_packets"], np.maximum(row["context_size"] - 28, 0)
+    padded = row["context_size"] + payload * (change.growth - 1) + change.padding
+    row["context_size"] = (padded + (more - 1) * (change.appended_length + 28)) / more * (row["context_size"] > 0)
+    row["context_all_packets"] += row["context_packets"] * (more - 1)
+    for name in RATES:
+        row[name] *= more
+    row["fwd_packets"] += change.appended
+    row["duration"] = row["duration"] * change.stretch + change.appended * change.appended_gap
+    return normalise(row)
+
+
 def apply(change: Change, records: Columns) -> Columns:
     """The records that the meter would write for the changed packets."""
     row = {name: values.astype(np.float64) for name, values in records.items()}
+    if has_context(row):
+        return _apply_in_context(change, row)
     if not is_complete(row):
         return _apply_to_export(change, row)
     sent, extra = row["fwd_packets"], change.appended

@@ -5,9 +5,16 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from floodwall.records.columns import size
-from floodwall.records.schema import Array, Columns
+from floodwall.records.schema import CONTEXT, Array, Columns
 
 GATE_SIZES = (5, 9)  # Adv-5 and Adv-9 swap this many of the top features
+
+# The rest of a context says that there is a flood at all. With ordinary values there, a record would be ordinary.
+_SENDERS_CHOICE = ("context_size", "context_sizes", "context_senders", "context_flows", "context_prefix_hosts")
+
+
+def swappable(features: Sequence[str]) -> list[str]:
+    return [name for name in features if name not in CONTEXT or name in _SENDERS_CHOICE]
 
 
 def swap(

@@ -33,7 +33,7 @@ def _busiest(rows: Array, most: int) -> Array:
     return hosts[np.argsort(-counts, kind="stable")[:most]]
 
 
-def _floods(rows: Array, rng: np.random.Generator, left_out: Sequence[str]) -> tuple[list[Situation], Array]:
+def floods_over(rows: Array, rng: np.random.Generator, left_out: Sequence[str] = ()) -> tuple[list[Situation], Array]:
     """Each vector at a low rate and at a high one, each on one of the busiest hosts for as long as those last."""
     vectors = [name for name, way in VECTORS.items() if not way.connects and name not in left_out]
     plans, situations, sent = [(name, rates) for name in vectors for rates in (LOW, HIGH)], [], []
@@ -66,7 +66,7 @@ def over_recordings(
         return evidence_in(chain.from_iterable(map(_steps, earlier)), _steps(played), attack)
 
     yield cases_of(evidence(rows, NO_PACKETS), [], VIEW, is_recorded=True)
-    situations, attack = _floods(rows, rng, left_out)
+    situations, attack = floods_over(rows, rng, left_out)
     flooded = evidence(together([rows, attack]), attack).filter(pl.col("attack_share") > 0)
     yield cases_of(flooded, situations, VIEW if rows.dtype == PACKET else "recorded flows", is_recorded=True)
 

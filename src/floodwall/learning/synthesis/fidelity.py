@@ -1,6 +1,6 @@
 """How like real records generated ones are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -36,6 +36,7 @@ class Fidelity:
     correlation_error: float
     possible_share: float  # of generated rows that satisfy every bound and identity
     by_column: dict[str, float]
+    told_apart: dict[str, float] = field(default_factory=dict)  # for the generator and for each control
 
     @classmethod
     def of(cls, real: Columns, generated: Columns) -> "Fidelity":

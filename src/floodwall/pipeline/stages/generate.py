@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import polars as pl
 
 from floodwall.learning.datasets.labelled import SPLITS
 from floodwall.learning.synthesis.fidelity import Fidelity
 from floodwall.learning.synthesis.generate import synthesise
+from floodwall.learning.synthesis.telling import beside_controls
 from floodwall.pipeline.artifacts import Artifacts
 from floodwall.records.columns import take
 from floodwall.support.progress import say
@@ -21,6 +24,8 @@ def run(workspace: Workspace) -> None:
         artifacts.write_table(f"generated/{name}", pl.DataFrame(take(drawn, slice(at, None, len(SPLITS)))))
 
     held_out = artifacts.split("validation").attacks
-    summary = Fidelity.of(held_out, drawn)
+    summary = replace(
+        Fidelity.of(held_out, drawn), told_apart=beside_controls(train.attacks, held_out, drawn, params.seed)
+    )
     artifacts.write("generated/summary", summary)
     say(f"Fidelity is {summary.fidelity:.3f}, and {summary.possible_share:.1%} of generated rows are possible.")

@@ -9,6 +9,7 @@ from floodwall.learning.datasets.ingesting import take_in
 from floodwall.learning.datasets.intake import Tally
 from floodwall.learning.datasets.merging import merge
 from floodwall.learning.datasets.rules import rules_for
+from floodwall.learning.datasets.standing_in import with_simulated_records
 from floodwall.learning.datasets.summary import DataSummary, FileSummary, LeftOut
 from floodwall.pipeline.artifacts import Artifacts
 from floodwall.records.labels import OTHER, UNLABELLED, family_of
@@ -54,11 +55,14 @@ def run(workspace: Workspace) -> None:
     finally:
         shutil.rmtree(spill, ignore_errors=True)
 
-    splits = dataset.split(merged.records, params.validation_share, params.test_share)
+    lacks_attacks = not merged.records["attack"].any() and meter != "python" and not params.extra
+    records = with_simulated_records(merged.records, workspace.params) if lacks_attacks else merged.records
+    splits = dataset.split(records, params.validation_share, params.test_share)
     for name, rows in splits.items():
         artifacts.write_table(f"ingested/{name}", rows)
     recordings.save(recordings.record(rules, params, are_exports=meter == "export"), artifacts.path("recorded"))
-    groups = merged.records.group_by("source", "family").agg(distinct=pl.len(), rows=pl.col("count").sum())
+    artifacts.write_table("recorded/context", intake.situated)
+    groups = records.group_by("source", "family").agg(distinct=pl.len(), rows=pl.col("count").sum())
     summary = DataSummary(
         meter=meter,
         simulated=any(SIMULATED in tally.dialects for tally in tallies.values()),
@@ -71,6 +75,7 @@ def run(workspace: Workspace) -> None:
         groups=[Group(*row) for row in groups.sort("source", "family").rows()],
         files=[_describe(file, tally, params) for file, tally in tallies.items()],
         passed_over=passed_over,
+        attacks_are_simulated=lacks_attacks,
     )
     artifacts.write("ingested/summary", summary)
     say(

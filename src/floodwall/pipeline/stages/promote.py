@@ -3,6 +3,8 @@ from dataclasses import replace
 from importlib.metadata import version
 
 from floodwall.detection.judges import judge_of
+from floodwall.learning.context.results import trial_in_context
+from floodwall.learning.datasets.labelled import Labelled
 from floodwall.learning.datasets.summary import DataSummary
 from floodwall.learning.evaluation.figures import Evaluated, Figures
 from floodwall.learning.evaluation.gates import regressions
@@ -14,6 +16,7 @@ from floodwall.learning.synthesis.fidelity import Fidelity
 from floodwall.pipeline.artifacts import BASELINE, Artifacts
 from floodwall.pipeline.decision import Decision, decision_path, in_experiment
 from floodwall.pipeline.stages.evaluate import trial_on
+from floodwall.records.columns import columns_of
 from floodwall.runtime.bundle import Bundle
 from floodwall.runtime.registry import Registry
 from floodwall.support.files import write_json
@@ -62,6 +65,18 @@ def worse_on_incidents(workspace: Workspace, winner: Bundle, champion: Bundle) -
     return shortfalls(mine, theirs, "the champion's", workspace.params.promote.incident_tolerance)
 
 
+def _worse_in_context(workspace: Workspace, champion: Bundle) -> list[str]:
+    params, artifacts, theirs = workspace.params, Artifacts(workspace), champion.manifest.context
+    if not (mine := artifacts.read("gated/verdict", Verdict).in_context) or not theirs or not champion.context_model:
+        return []
+    rows, generated = Labelled(artifacts.table("context/validation")), columns_of(artifacts.table("context/generated"))
+    defending = trial_in_context(rows, generated, mine.features, params).run(
+        champion.context_model.score, theirs.threshold
+    )
+    worse = regressions(mine.evaluated.validation, defending, params.promote.tolerance, params.gate.context)
+    return [f"with context, {text[0].lower()}{text[1:]}" for text in worse]
+
+
 def _objections(workspace: Workspace, winner: Bundle, validation: Figures) -> list[str]:
     """Why the winner should not replace the champion."""
     params, registry = workspace.params, Registry.of(workspace)
@@ -75,7 +90,7 @@ def _objections(workspace: Workspace, winner: Bundle, validation: Figures) -> li
         return ["it was trained on simulated data, and the champion was not"]
     defending = _measure(champion, workspace, "validation") if winner.simulated == champion.simulated else None
     on_records = regressions(validation, defending, params.promote.tolerance, params.gate) if defending else []
-    return on_records + worse_on_incidents(workspace, winner, champion)
+    return on_records + _worse_in_context(workspace, champion) + worse_on_incidents(workspace, winner, champion)
 
 
 def _decide(workspace: Workspace, verdict: Verdict, winner: Bundle, validation: Figures) -> str:
@@ -117,8 +132,11 @@ def _write_metrics(workspace: Workspace, verdict: Verdict, winner: Bundle, evalu
         name: {metric: one.test.value(metric) for metric in GATE_METRICS} for name, one in evaluated.items()
     }
     generator = Artifacts(workspace).read("generated/summary", Fidelity)
+    alone = [check for check in verdict.checks[verdict.winner] if not check.with_context]
+    further = {check.metric: check.value for check in alone if check.metric in ("second_recall", "unseen_fpr")}
     metrics = {
-        "winner": {"passed": verdict.passed, **_described(winner, test)},
+        "winner": {"passed": verdict.passed, **_described(winner, test), **further},
+        "with_context": verdict.in_context.numbers if verdict.in_context else None,
         "champion": serving,
         "incidents": {check.metric: check.value for check in verdict.checks[verdict.winner] if check.is_of_incidents}
         | {"judge": verdict.incidents.winner},
@@ -126,6 +144,7 @@ def _write_metrics(workspace: Workspace, verdict: Verdict, winner: Bundle, evalu
             "fidelity": generator.fidelity,
             "correlation_error": generator.correlation_error,
             "possible_share": generator.possible_share,
+            "told_apart": generator.told_apart["the generator"],
         },
         BASELINE: gate_figures.pop(BASELINE),
         "candidates": gate_figures,

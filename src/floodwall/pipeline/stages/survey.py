@@ -33,6 +33,7 @@ def _modules_by_stage(workspace: Workspace) -> dict[str, list[str]]:
         **{f"train-{name}": with_detectors("train", name) for name in detectors},
         "baseline": with_detectors("train", "forest"),
         "hybrid": with_detectors("hybrid", "boosted"),
+        "context": with_detectors("context", "boosted"),
         "controls": with_detectors("controls", "boosted", *detectors),
         "package": ["pipeline.stages.package", "service.hosting"],
     }

@@ -2,10 +2,10 @@ import polars as pl
 
 from floodwall.learning.datasets.labelled import SPLITS
 from floodwall.learning.evaluation.expectations import check
+from floodwall.learning.evaluation.findings import require_passing
 from floodwall.learning.evaluation.thresholds import benign_rows_needed
 from floodwall.pipeline.artifacts import Artifacts
 from floodwall.support.errors import InputError
-from floodwall.support.progress import say
 from floodwall.workspace.folder import Workspace
 
 MIN_CLASS_ROWS = 10
@@ -53,8 +53,5 @@ def run(workspace: Workspace, what: str) -> None:
 
     results = {name: check(rows, workspace.root / "expectations" / f"{name}.json") for name, rows in tables.items()}
     for name, result in results.items():
-        if fatal := "".join(f"\n  {finding}" for finding in result.failed if finding.fatal):
-            raise InputError(f"The {name} data fails expectations/{name}.json. Mend the data or the rule.{fatal}")
-        warnings = "".join(f"\n  {finding}" for finding in result.failed)
-        say(f"The {name} data passes {result.rules} rules{', with warnings:' + warnings if warnings else '.'}")
+        require_passing(name, result)
     artifacts.write(f"validated/{what}", results)

@@ -60,4 +60,4 @@ def flows_of(entries: Array) -> Flows:
 
 def records_of(entries: Array) -> pl.DataFrame:
     flows = flows_of(entries)
-    return flows.context().hstack(pl.DataFrame({"handshake": flows.handshake, **core_of(entries)}))
+    return flows.details().hstack(pl.DataFrame({"handshake": flows.handshake, **core_of(entries)}))

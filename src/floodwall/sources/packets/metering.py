@@ -5,11 +5,8 @@ from pathlib import Path
 
 from floodwall.records.schema import Array
 from floodwall.sources.packets.captures import Capture, Chunk
-from floodwall.sources.packets.converting import records_of
 from floodwall.sources.packets.meter import Meter
 from floodwall.sources.streams import is_pipe, name_of, opened
-from floodwall.sources.tables.reader import Batch, to_batch
-from floodwall.sources.tables.table import Table
 from floodwall.support.errors import InputError
 from floodwall.support.progress import say
 
@@ -62,12 +59,3 @@ class Packets:
                     f"{capture.name} is damaged after {capture.packets:,} packets, and the rest of it was not read. "
                     "If it was joined from several files, give those by name. Otherwise copy it again."
                 )
-
-
-def read_capture(path: Path) -> Iterator[Batch]:
-    packets, meter = Packets([path]), Meter()
-    for flows in meter.run(packets):
-        records = records_of(flows)
-        yield to_batch(Table(name_of(path), tuple(records.columns), records.to_dict()))
-    packets.say_what_was_left_out(meter)
-    packets.require_undamaged()

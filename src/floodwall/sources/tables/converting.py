@@ -20,19 +20,19 @@ def flows_in(batch: Batch, clock: Clock) -> tuple[Flows, Array]:
     core = {name: np.nan_to_num(values) * batch.usable for name, values in batch.columns.items()}
 
     def given(name: str, otherwise: int | Array, dtype: str) -> Array:
-        if name in batch.context.columns:
-            return batch.context[name].fill_null(0).to_numpy().astype(dtype)
+        if name in batch.details.columns:
+            return batch.details[name].fill_null(0).to_numpy().astype(dtype)
         return np.full(len(batch), otherwise, dtype)
 
     def both_ways(name: str, dtype: str, most: float = 2e9) -> Array:
         return np.column_stack([core[f"{side}_{name}"].clip(0, most) for side in SIDES]).astype(dtype)
 
     times, handshake = (
-        clock.microseconds(batch.context["time"], batch.name),
+        clock.microseconds(batch.details["time"], batch.name),
         given("handshake", UNKNOWN, "i1"),
     )  # only our own meter writes that
     start = times.fill_null(0).to_numpy()
-    (src_hi, src_lo), (dst_hi, dst_lo) = (parse_addresses(batch.context[f"{end}_ip"]) for end in ("src", "dst"))
+    (src_hi, src_lo), (dst_hi, dst_lo) = (parse_addresses(batch.details[f"{end}_ip"]) for end in ("src", "dst"))
     flows = Flows.having(
         src_hi=src_hi,
         src_lo=src_lo,

@@ -94,7 +94,8 @@ class _Parser:
             raise InputError(f'{self._name}: each item of "records" must be an object with a flow record\'s columns.')
         cells: dict[str, list[Any]] = {column: [None] * len(records) for column in self._choose(headings)}
         for at, heading in enumerate(headings):  # records from two exporters may spell a column differently
-            if (column := key_at(at) if log_of(headings) else column_named(heading)) and column in cells:
+            column = key_at(at) if key_at(at) in cells else column_named(heading)
+            if column and column in cells:
                 pairs = zip(cells[column], records, strict=True)
                 cells[column] = [record.get(heading) if value is None else value for value, record in pairs]
         return Table(self._name, headings, {column: _column(column, values) for column, values in cells.items()})

@@ -7,7 +7,7 @@ import polars as pl
 
 from floodwall.records.addresses import parse_addresses
 from floodwall.records.flows import NAMED_EXPORTER, UNKNOWN, Flows
-from floodwall.records.schema import ICMP, ICMP6, SIDES, TCP, Array
+from floodwall.records.schema import CONTEXT, ICMP, ICMP6, SIDES, TCP, Array
 from floodwall.sources.tables.logs import NEEDED, OPTIONAL, Log, log_of
 from floodwall.sources.tables.table import Table, with_faults
 from floodwall.sources.tables.times import Clock
@@ -142,4 +142,5 @@ def with_flows(table: Table) -> Table:
     columns = {"reason": with_faults(frame["reason"], cells.faults)}
     if frame["label"].count():
         columns["label"] = frame["label"]
-    return Table(table.name, (log.name,), columns, flows=flows)
+    context = {name: table.numbers(name) for name in CONTEXT if name in table.columns}
+    return Table(table.name, (log.name,), columns | context, flows=flows)

@@ -1,7 +1,7 @@
 """From a table in any dialect to checked, normalised records."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import polars as pl
 from floodwall.records.flows import UNKNOWN, Flows
 from floodwall.records.identities import out_of_bounds
 from floodwall.records.normalise import normalise
-from floodwall.records.schema import COLUMNS, CONTEXT, CORE, SIDES, TCP, TIMES, Array, Columns, column_named
+from floodwall.records.schema import COLUMNS, CONTEXT, CORE, DETAILS, SIDES, TCP, TIMES, Array, Columns, column_named
 from floodwall.sources.streams import name_of, opened
 from floodwall.sources.tables.containers import read_tables
 from floodwall.sources.tables.dialects import PYTHON_METER, Dialect, could_be_python, dialect_of, holds_frames
@@ -38,6 +38,11 @@ class Batch:
     dialect: Dialect
     columns: Columns
     reason: pl.Series
+    context: Columns | None = None  # NaN in the rows that have none
+
+    @property
+    def with_context(self) -> Columns:
+        return self.columns | self.context if self.context else self.columns
 
     def __len__(self) -> int:
         return len(self.reason)
@@ -51,37 +56,40 @@ class Batch:
         return self.reason.is_null().to_numpy() if self.reason.count() else np.ones(len(self), bool)
 
     @cached_property
-    def context(self) -> pl.DataFrame:
+    def details(self) -> pl.DataFrame:
         """Addresses, ports, protocol, time and label, where the input has them."""
         if (flows := self.table.flows) is not None:
-            context = flows.context().select(pl.when(pl.Series(flows.has_destination)).then(pl.all()))
-            return context.with_columns(self.table.text("label")) if "label" in self.table.columns else context
+            details = flows.details().select(pl.when(pl.Series(flows.has_destination)).then(pl.all()))
+            return details.with_columns(self.table.text("label")) if "label" in self.table.columns else details
         return pl.DataFrame(
             [
                 self.table.text(name)
                 if COLUMNS[name].unit == "text"
                 else pl.Series(name, self.table.numbers(name)).cast(pl.Int32, strict=False)
-                for name in CONTEXT
+                for name in DETAILS
                 if name in self.table.columns
             ]
         )
 
     def require(self, names: tuple[str, ...], purpose: str) -> None:
-        if missing := [f'"{COLUMNS[name].title}"' for name in names if name not in self.context.columns]:
+        if missing := [f'"{COLUMNS[name].title}"' for name in names if name not in self.details.columns]:
             raise InputError(f"{self.name} has no {', '.join(missing)} column, which {purpose} needs.")
 
 
-def chooser(name: str, extra: Sequence[str] = (), context: Sequence[str] = CONTEXT) -> Choose:
-    """Find the core, the `extra` columns and any `context` among a file's headings."""
+def chooser(name: str, extra: Sequence[str] = (), details: Sequence[str] = DETAILS) -> Choose:
+    """Find the core, the `extra` columns and any `details` among a file's headings."""
 
     @lru_cache(maxsize=16)
     def choose(headings: tuple[str, ...]) -> dict[str, int]:
-        if log := log_of(headings):
-            return {key_at(at): at for places in log.positions(headings).values() for at in places}
         found: dict[str, int] = {}
         for at, heading in enumerate(headings):
             if column := column_named(heading):
                 found.setdefault(column, at)
+        context = {column: found[column] for column in CONTEXT if column in found}
+        if context and (lacking := [column for column in CONTEXT if column not in context]):
+            raise InputError(f'{name} has some context columns, but no "{lacking[0]}". Give all of them, or none.')
+        if log := log_of(headings):
+            return {key_at(at): at for places in log.positions(headings).values() for at in places} | context
         if missing := [COLUMNS[column].title for column in (*CORE, *extra) if column not in found]:
             if near := nearest_log(headings):
                 raise InputError(f"{name} looks like a log of {near[0].name}, but has no {', '.join(near[1])} column.")
@@ -93,7 +101,7 @@ def chooser(name: str, extra: Sequence[str] = (), context: Sequence[str] = CONTE
                 f"It has {len(headings)} columns, starting with {start}. Is it a CICFlowMeter file, or a flow log?"
             )
         rate = ["flow_packets_per_s"] if dialect_of(headings).meter == "python" else []
-        return {column: found[column] for column in (*CORE, *extra, *context, *rate) if column in found}
+        return {column: found[column] for column in (*CORE, *extra, *details, *rate) if column in found} | context
 
     return choose
 
@@ -127,9 +135,23 @@ def _export_batch(table: Table, flows: Flows) -> Batch:
     return Batch(table, Dialect(", ".join(table.headings), (), "export"), columns, with_faults(reason, faults))
 
 
+def _with_its_context(batch: Batch) -> Batch:
+    """A row whose context cells are all empty has none, and is no less valid for that."""
+    if CONTEXT[0] not in batch.table.columns:
+        return batch
+    context = {name: batch.table.numbers(name).astype(np.float32) for name in CONTEXT}
+    has_some = ~np.isnan(list(context.values())).all(axis=0)
+    faults = out_of_bounds({name: np.where(has_some, values, 0) for name, values in context.items()})
+    return replace(batch, reason=with_faults(batch.reason, faults), context=context)
+
+
 @np.errstate(all="ignore")  # broken rows hold infinities until they are marked
 def to_batch(table: Table, extra: Sequence[str] = ()) -> Batch:
-    if (table := with_flows(table)).flows is not None:
+    return _with_its_context(_checked(with_flows(table), extra))
+
+
+def _checked(table: Table, extra: Sequence[str]) -> Batch:
+    if table.flows is not None:
         return _export_batch(table, table.flows)
     raw = {name: table.numbers(name) for name in CORE}
     # Zero-duration rows have infinite rates, and are no less real for it.
@@ -161,25 +183,29 @@ def require_rows(rows: int, path: Path) -> None:
 
 
 def read_batches(
-    path: Path, extra: Sequence[str] = (), context: Sequence[str] = CONTEXT, span: Span | None = None
+    path: Path,
+    extra: Sequence[str] = (),
+    details: Sequence[str] = DETAILS,
+    span: Span | None = None,
+    is_quiet: bool = False,
 ) -> Iterator[Batch]:
     """Stream one record for each row of a file, or of a span of it, broken rows included. A batch may be empty."""
     name, health = name_of(path), None
     with opened(path) as stream:
-        for table in read_tables(stream, name, chooser(name, extra, context), span):
+        for table in read_tables(stream, name, chooser(name, extra, details), span):
             health = table.health
             if len(table) or health:
                 yield to_batch(table, extra)
-    if health and health.notes:
+    if health and health.notes and not is_quiet:
         say(f"{name}: left out {'; '.join(health.notes)}.")
 
 
 def read_records(
-    path: Path, extra: Sequence[str] = (), context: Sequence[str] = CONTEXT, span: Span | None = None
+    path: Path, extra: Sequence[str] = (), details: Sequence[str] = DETAILS, span: Span | None = None
 ) -> Iterator[Batch]:
     """As `read_batches`, where a file with no rows is an error."""
     rows = 0
-    for batch in filter(len, read_batches(path, extra, context, span)):
+    for batch in filter(len, read_batches(path, extra, details, span)):
         rows += len(batch)
         yield batch
     if not span:

@@ -12,6 +12,7 @@ import polars as pl
 from pydantic import PositiveInt
 
 from floodwall.learning.detectors import require_known
+from floodwall.learning.evasion.mining import Miner
 from floodwall.learning.features.graphs import chain
 from floodwall.learning.features.prepare import PrepareSettings, fit_preparation
 from floodwall.records.columns import columns_of, matrix
@@ -30,6 +31,8 @@ class Examples:
     attack: Array
     weight: Array
     frame: pl.DataFrame  # the same rows before preparation
+    features: Sequence[str]  # which are the inputs, unless there is a PCA
+    mine: Callable[[Callable[[Array], Array]], Array] | None = None  # from a scoring of inputs to inputs that evade it
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,15 @@ def train(name: str, values: Mapping[str, Any], rows: pl.DataFrame, features: Se
 
     x = matrix(columns_of(rows), features)
     prepare = fit_preparation(x, settings)
-    examples = Examples(prepare(x), rows["attack"].to_numpy(), rows["weight"].to_numpy(), rows)
+    miner = Miner(rows, seed) if "origin" in rows.columns else None  # a set that has not been hardened stays so
+
+    def mine(score: Callable[[Array], Array]) -> Array:
+        assert miner
+        return prepare(matrix(miner.evasions(lambda columns: score(prepare(matrix(columns, features)))), features))
+
+    examples = Examples(
+        prepare(x), rows["attack"].to_numpy(), rows["weight"].to_numpy(), rows, features, mine if miner else None
+    )
     inner: Fitted = module.fit(examples, settings, seed)
     notes |= {"rows_trained": rows.height, "explained_variance": prepare.explained, **inner.notes}
 

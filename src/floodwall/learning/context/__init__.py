@@ -1,0 +1,1 @@
+"""The record model that also reads what else was reaching each record's destination."""
