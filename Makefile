@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 WITH_DATA = $(if $(DATA),--data "$(patsubst ~/%,$(HOME)/%,$(DATA))")
 
-.PHONY: run test accept papers studies field bench scale soak
+.PHONY: run test accept papers studies generator field bench scale soak
 
 run: .venv/current
 	@$(BIN)/floodwall run $(WITH_DATA)
@@ -19,7 +19,7 @@ accept: .venv/current
 	$(BIN)/pytest -m accept -s
 
 # DATA is the folder of public data that docs/results.md describes.
-papers studies: .venv/installed
+papers studies generator: .venv/installed
 	$(if $(DATA),ln -sfn "$$(cd "$(DATA)" && pwd)" experiments/data)
 	$(BIN)/floodwall init . > /dev/null
 	$(BIN)/dvc repro experiments/dvc.yaml:$@

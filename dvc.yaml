@@ -20,7 +20,7 @@ stages:
   ingest:
     cmd: ${stage} ingest
     deps: [build/survey/ingest, build/survey/linked, "${data.source}"]
-    params: [seed, data, simulate]
+    params: [seed, data, simulate, threshold.target_fpr, context.scenarios]
     outs:
       - build/ingested
       - build/recorded: {push: false} # it has addresses

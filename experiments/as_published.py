@@ -18,6 +18,7 @@ from floodwall.sources.streams import opened
 from floodwall.sources.tables.containers import read_tables
 from floodwall.sources.tables.reader import chooser
 
+PLAIN_NET = {"bins": 0, "mining_rounds": 0, "draw_by_weight": False, "dropout": 0.3}
 STANDARDISED = {"log": False, "scale": "standard"}
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from experiments.as_published import judged
+from experiments.as_published import PLAIN_NET, judged
 from experiments.lab import Lab, table
 from experiments.measures import recoverable
 from experiments.paper_b import plain_gan
@@ -28,6 +28,11 @@ HEADINGS = (
     "False-positive rate",
 )
 
+NETS = {
+    "ensemble": {"members": 5, "max_steps": 4000, "learning_rate": 0.003},
+    "transformer": {"max_steps": 700, "learning_rate": 0.003},
+}
+
 
 def _sensitive(rows: Columns) -> Columns:
     return {name: rows[name] for name in SENSITIVE}
@@ -44,7 +49,11 @@ def run(lab: Lab) -> None:
     detectors: list[list[Any]] = []
     for name in ("ensemble", "transformer"):
         for strength in (0, 0.1, 1):
-            settings = params.detectors[name] | {"debias": {"strength": strength}}
+            settings = (
+                NETS[name]
+                | PLAIN_NET
+                | {"max_steps": lab.scaled(NETS[name]["max_steps"]), "debias": {"strength": strength}}
+            )
             detector = contract.train(name, settings, train.frame.with_columns(weight=train.weight), CORE, lab.seed)
             probes = [
                 recoverable(

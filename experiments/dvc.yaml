@@ -1,4 +1,4 @@
-# `make papers` and `make studies` run these. Their outputs are not cached, or `dvc pull` would ask for them
+# `make papers`, `make studies` and `make generator` run these. Their outputs are not cached, or `dvc pull` would ask for them
 # in a checkout that never ran them.
 vars:
   - run: env PATH=".floodwall/env/bin:.venv/bin:$PATH" python -m experiments
@@ -45,3 +45,16 @@ stages:
     outs:
       - reports/studies.json: {cache: false}
       - reports/studies.md: {cache: false}
+
+  generator:
+    wdir: ..
+    cmd: ${run} generator
+    deps:
+      - experiments/data/flows/cicddos2019
+      - experiments/generator.py
+      - experiments/learned_attacker.py
+      - experiments/lab.py
+      - params.yaml
+      - src/floodwall
+    outs:
+      - reports/generator.md: {cache: false}

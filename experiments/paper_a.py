@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from experiments.as_published import STANDARDISED, eighty_twenty, rates, raw_rows
+from experiments.as_published import PLAIN_NET, STANDARDISED, eighty_twenty, rates, raw_rows
 from experiments.lab import Lab, Table, comparison
 from experiments.measures import resident_megabytes
 from floodwall.learning.datasets.labelled import Labelled
@@ -89,7 +89,11 @@ def _reproduce(lab: Lab, other: Labelled) -> tuple[Results, float]:
                 detector = contract.train(name, {"trees": lab.scaled(100)}, rows, features, lab.seed)
             else:  # a tenth is kept back for validation, which the paper makes no further use of
                 kept = rows.filter(rng.random(rows.height) < 0.9)
-                settings = STANDARDISED | {"settle": False, "max_steps": lab.scaled(20 * math.ceil(kept.height / 256))}
+                settings = STANDARDISED | {
+                    "settle": False,
+                    **PLAIN_NET,
+                    "max_steps": lab.scaled(20 * math.ceil(kept.height / 256)),
+                }
                 detector = contract.train(name, settings, kept, features, lab.seed)
             model = export(detector, test.columns)[0]
             results[name, hardened] = {

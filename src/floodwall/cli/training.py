@@ -1,7 +1,7 @@
 """Commands that make a workspace and train in it."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -40,9 +40,10 @@ def _print_outcome(workspace: Workspace) -> None:
     else:
         print(f"Champion: {current}. `floodwall models` has its figures and the history.")
     if current and (context := registry.champion().manifest.context):
+        figures: dict[str, Any] = context.metrics
         print(
             "With context: recall {recall:.4f} at {fpr:.2%} false positives; adaptive {adaptive_recall:.4f}, and "
-            "{second_recall:.4f} against the second attacker. Its floods are simulated.".format(**context.metrics)
+            "{second_recall:.4f} against the second attacker. Its floods are simulated.".format(**figures)
         )
     if current and registry.champion().simulated:
         print("It was trained on simulated data. Train on your own with --data PATH before you deploy it.")

@@ -103,10 +103,11 @@ class Reading:
         row = self.row
         is_crowd = self.has_history & (row.productive_change > SURGE)  # which leaves many handshakes unfinished
         outweighs = row.new > row.productive * np.where(is_crowd, 3, np.where(row.is_sampled, 1.2, 0.6))
+        are_few_and_fast = row.is_sampled & (row.samples >= 10) & (row.new >= 30 * row.senders) & (row.senders < MASS)
         # A real connection sends at least four packets for its SYN.
         outweighs &= ~row.is_sampled | (row.share >= 0.35) | ((row.new > 4 * row.productive) & (row.samples >= 20))
         outweighs |= self.is_surge & ~row.is_sampled & (row.productive_change < 1.5) & (row.new > row.productive / 4)
-        outweighs |= self.is_surge & row.is_sampled & (row.senders < MASS) & (row.packets >= BUSY)
+        outweighs |= self.is_surge & are_few_and_fast & (row.packets >= BUSY)
         is_slow_flood = (row.sustained >= SLOW) & (row.packets >= SLOW) & (row.retried < 0.2)
         hammers = (row.packets >= BUSY) & (row.packets >= 10 * row.flows)  # the same few flows
         return self.is_unusual & ((outweighs & ((row.packets >= LOUD) | is_slow_flood)) | hammers)

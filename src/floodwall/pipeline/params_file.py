@@ -17,9 +17,17 @@ from floodwall.workspace.folder import Workspace
 from floodwall.workspace.params import Params
 
 # DVC knows no defaults, so what dvc.yaml names must be in the file. A section that it names whole may be empty.
-_VALUES = ("seed", "detectors", "baseline", "data.source", "threshold.target_fpr", "gate.scenarios")
+_VALUES = (
+    "seed",
+    "detectors",
+    "baseline",
+    "data.source",
+    "threshold.target_fpr",
+    "gate.scenarios",
+    "context.scenarios",
+)
 _SECTIONS = (
-    *("simulate", "select", "generate", "hybrid", "context", "victim", "evaluate", "promote", "controls"),
+    *("simulate", "select", "generate", "hybrid", "victim", "evaluate", "promote", "controls"),
     *("network", "serve"),
 )
 

@@ -47,6 +47,7 @@ class Intake:
     tallies: dict[DataFile, Tally]
     spilled: list[Path]
     situated: pl.DataFrame
+    in_context: set[str]  # the sources all of whose files have context
 
 
 def _batches(piece: Piece, rules: Rules, params: DataParams) -> Iterator[Batch]:
@@ -111,4 +112,5 @@ def take_in(rules: Mapping[DataFile, Rules], params: DataParams, folder: Path, s
             samples[file].append(taken.situated)
         _check(file, tallies[file], params)
     require_use(rules, {file: tally.ruled for file, tally in tallies.items()})
-    return Intake(tallies, spilled, situated.split(samples, params))
+    without = {file.source for file, parts in samples.items() if not any(map(len, parts))}
+    return Intake(tallies, spilled, situated.split(samples, params), {file.source for file in rules} - without)

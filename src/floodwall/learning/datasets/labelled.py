@@ -56,3 +56,12 @@ def split(records: pl.DataFrame, validation: float, test: float) -> dict[str, pl
     in_validation = ~in_test & (place < validation)
     masks = (~in_test & ~in_validation, in_validation, in_test)
     return {name: records.filter(mask).drop("held_out") for name, mask in zip(SPLITS, masks, strict=True)}
+
+
+def only_training_on(splits: dict[str, pl.DataFrame], sources: set[str], least: int) -> dict[str, pl.DataFrame]:
+    """Move these sources' benign rows into training, unless validation would be left with under `least` benign rows."""
+    moves = pl.col("source").is_in(sources) & ~pl.col("attack")
+    kept = {name: rows.filter(~moves) for name, rows in splits.items()}
+    if not sources or min(kept[name].filter(~pl.col("attack")).height for name in ("validation", "test")) < least:
+        return splits
+    return kept | {"train": pl.concat([kept["train"], *(rows.filter(moves) for rows in splits.values())]).sort("key")}

@@ -11,6 +11,7 @@ from floodwall.learning.datasets.merging import merge
 from floodwall.learning.datasets.rules import rules_for
 from floodwall.learning.datasets.standing_in import with_simulated_records
 from floodwall.learning.datasets.summary import DataSummary, FileSummary, LeftOut
+from floodwall.learning.evaluation.thresholds import benign_rows_needed
 from floodwall.pipeline.artifacts import Artifacts
 from floodwall.records.labels import OTHER, UNLABELLED, family_of
 from floodwall.runtime.manifest import Group
@@ -58,6 +59,10 @@ def run(workspace: Workspace) -> None:
     lacks_attacks = not merged.records["attack"].any() and meter != "python" and not params.extra
     records = with_simulated_records(merged.records, workspace.params) if lacks_attacks else merged.records
     splits = dataset.split(records, params.validation_share, params.test_share)
+    if workspace.params.context.scenarios:  # the context model judges these sources, so its gates are the ones on them
+        splits = dataset.only_training_on(
+            splits, intake.in_context, benign_rows_needed(workspace.params.threshold.target_fpr)
+        )
     for name, rows in splits.items():
         artifacts.write_table(f"ingested/{name}", rows)
     recordings.save(recordings.record(rules, params, are_exports=meter == "export"), artifacts.path("recorded"))

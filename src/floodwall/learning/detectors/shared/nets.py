@@ -32,6 +32,7 @@ class NetSettings(DetectorSettings):
     settle: bool = True  # slow down over the last third, which a short run needs and the paper does not do
     dropout: Share = 0.1
     debias: DebiasParams = DebiasParams()
+    draw_by_weight: bool = True  # heavy rows come more often and weigh less each time, which steadies training
     bins: Annotated[int, Field(ge=0, le=256)] = 32  # of each feature's encoding; 0 is the paper's plain input
     mining_rounds: NonNegativeInt = 8  # in which evasions of the net so far join its training rows
 
@@ -69,9 +70,11 @@ def fit_net(make: Callable[[Encoding], nn.Module], examples: Examples, settings:
     pace = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda done: min(1, 3 * (1 - done / steps)) if settings.settle else 1
     )
-    chances, mined = weight.sqrt(), x[:0]  # heavy rows are drawn more often, and not only weighed, which steadies it
-    order = iter(torch.multinomial(chances, steps * settings.batch, replacement=True).view(steps, -1))
-    weight = chances / (chances.square().sum() / chances.sum())
+    order, mined = training.batches(len(x), settings.batch, device), x[:0]
+    if settings.draw_by_weight:
+        chances = weight.sqrt()
+        order = iter(torch.multinomial(chances, steps * settings.batch, replacement=True).view(steps, -1))
+        weight = chances / (chances.square().sum() / chances.sum())
     mining_steps = {steps * at // (settings.mining_rounds + 1) for at in range(1, settings.mining_rounds + 1)}
     if debiasing := settings.debias.strength > 0:
         adversary = Adversary(1, settings.debias, device)
