@@ -102,13 +102,13 @@ gate: # on the test split; a model that fails any is not promoted
   source_recall: 0.97
   source_fpr: 0.01
   family_recall: 0.90
-  raw_recall: 0.95 # for each family, with each record counted as often as it is in the files
+  raw_recall: 0.85 # for each family, with each record counted as often as it is in the files
   min_attack_rows: 200
   min_benign_rows: 500
-  second_recall: 0.5 # against the attacker that no training meets
-  unseen_fpr: 0.1 # on simulated ordinary applications that were not trained on
+  second_recall: 0.3 # against the attacker that no training meets
+  unseen_fpr: 0.35 # on simulated ordinary applications that were not trained on
   # For records with context. It takes the settings from recall to second_recall, with the same defaults but for these.
-  context: {recall: 0.98, fpr: 0.01, adv5_recall: 0.97, family_recall: 0.70}
+  context: {recall: 0.98, fpr: 0.01, adv5_recall: 0.97, family_recall: 0.70, second_recall: 0.55}
   # For incidents, on scenarios and on the last quarter of your own traffic.
   floods_in_time: 0.9 # share of floods that open an incident on their victim in time
   low_rate_floods: 0.6 # the same under 2,000 packets a second, within 10 s

@@ -91,5 +91,16 @@ def workspace(trained, tmp_path):
 
 def pytest_collection_modifyitems(items):
     """The longest go first, so that neither worker is left with one at the end."""
-    longest = ("schedule", "faults", "service", "papers", "experiments", "upgrade", "methods", "incidents", "pipeline")
+    longest = (
+        "schedule",
+        "context",
+        "faults",
+        "service",
+        "papers",
+        "experiments",
+        "upgrade",
+        "methods",
+        "incidents",
+        "pipeline",
+    )
     items.sort(key=lambda item: (*longest, name := item.path.stem.removeprefix("test_")).index(name))

@@ -11,6 +11,7 @@ from floodwall.detection.baselines import Baselines
 from floodwall.detection.policy import Policy
 from floodwall.learning.incidents.views import inbound
 from floodwall.records.addresses import V4, address_text
+from floodwall.records.flows import SYN
 from floodwall.records.networks import Networks
 from floodwall.simulation.attacks import VECTORS, Attack
 from floodwall.simulation.conversations import EPOCH, Conversations, random_hosts
@@ -35,12 +36,12 @@ def seen(packets, one_way):
     return inbound(packets, np.array([HOST], np.uint64)) if one_way else packets
 
 
-def datagrams(victims, rate, seconds, senders=1, onset=0, size=500):
+def datagrams(victims, rate, seconds, senders=1, onset=0, size=500, port=27_000):
     """Each sender keeps to one flow for each victim."""
     rng = np.random.default_rng(0)
     count = len(victims) * senders
     talk = Conversations(rng, np.full(count, onset), random_hosts(rng, count), np.repeat(victims, senders))
-    talk.udp(27_000)
+    talk.udp(port)
     talk.send(True, size, senders / rate, times=int(rate * seconds / senders))
     return talk.packets()
 
@@ -171,3 +172,16 @@ def test_a_flood_that_leaves_the_network_is_a_notice():
 def test_a_networks_capacity_limits_and_exemptions(tmp_path, networks, expected):
     feed, policy = datagrams([HOST], 5000, 3), Policy.of(DetectParams(networks=networks), tmp_path)  # 21 Mbit a second
     assert [event.vector for event in events(feed, policy=policy)] == expected
+
+
+def test_the_port_of_quic_does_not_excuse_a_flood():
+    flood = datagrams(np.array([HOST], np.uint64), 8000, 2, senders=40, onset=5, size=1200, port=443)
+    assert [victim for victim, _ in started(events(in_time_order(attacked(seconds=7), flood)))] == [VICTIM]
+
+
+def test_a_sweep_by_several_scanners_is_still_a_notice():
+    rng, count = np.random.default_rng(0), 15_000
+    hosts = np.uint64(HOST >> 16 << 16) + rng.permutation(65_536)[:count].astype(np.uint64)
+    talk = Conversations(rng, np.linspace(0, 3, count), rng.choice(random_hosts(rng, 8), count), hosts)
+    talk.send(True, flags=SYN, after=0)
+    assert {(event.event, event.vector) for event in events(in_time_order(talk.packets()))} == {("notice", "sweep")}

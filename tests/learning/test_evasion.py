@@ -4,13 +4,16 @@ import pytest
 from helpers import ROOT, labelled, packet
 from hypothesis import given
 from hypothesis import strategies as st
+from packets import traffic
 
+from floodwall.learning.context.scenes import records_of_packets
 from floodwall.learning.datasets.labelled import Labelled
+from floodwall.learning.evasion import second
 from floodwall.learning.evasion.hybrid import harden
 from floodwall.learning.evasion.realizable import KNOBS, Change, apply, change_from
 from floodwall.learning.evasion.search import random_knobs, search, windows_of
 from floodwall.learning.evasion.swaps import swap
-from floodwall.records.columns import size, take
+from floodwall.records.columns import columns_of, size, take
 from floodwall.records.identities import possible
 from floodwall.records.schema import CORE, FLOW_TIMEOUT, TCP, UDP
 from floodwall.sources.packets.converting import core_of
@@ -130,3 +133,25 @@ def test_an_attack_that_repeats_weighs_more():
     params = Workspace(ROOT).params.hybrid.model_copy(update={"mining_rounds": 0})
     weight = harden(Labelled(frame), numbered(4, 1), CORE, params, None, 0)["weight"]
     assert (weight[0] / weight[1], weight[2] / weight[3], weight[-1]) == (pytest.approx(50), 1, params.added_weight)
+
+
+@given(st.integers(0, 2**32))
+def test_the_second_attackers_records_are_possible_and_keep_their_protocol(seed):
+    rng, old = np.random.default_rng(seed), ROWS.attacks
+    new = second.changed(rng.random((KNOBS + second.MORE_KNOBS, size(old))), old, windows_of(ROWS.benign, rng))
+    assert possible(new).all() and (new["fwd_packets"] >= 1).all()
+    assert ((new["fwd_window"] < 0) == (old["fwd_window"] < 0)).all()
+
+
+def test_the_second_attacker_shortens_flows_which_the_first_cannot():
+    long, rng = take(ROWS.attacks, ROWS.attacks["fwd_packets"] > 3), np.random.default_rng(0)
+    caught_unless_short = lambda columns: (columns["fwd_packets"] > 2).astype(float)  # noqa: E731
+    assert search(caught_unless_short, 0.5, long, np.array([1.0]), 200, rng).recall_within(200) == 1
+    assert not second.survives(caught_unless_short, 0.5, long, np.array([1.0]), 200, rng).any()
+
+
+def test_the_second_attacker_thins_a_flood_only_while_it_is_one():
+    flood = columns_of(records_of_packets(traffic((4000, 0, 1), seconds=1)).filter(bwd_packets=0).head(50))
+    for least, survives in ((0.9 * second.LEAST_PACKETS, True), (1000, False)):
+        is_loud = lambda columns, least=least: (columns["context_packets"] > least).astype(float)  # noqa: E731
+        assert (second.survives(is_loud, 0.5, flood, np.array([1.0]), 200, np.random.default_rng(0)) == survives).all()

@@ -13,6 +13,7 @@ from floodwall.learning.evaluation.thresholds import set_threshold, threshold_fo
 from floodwall.learning.evaluation.trial import Trial
 from floodwall.learning.features.selection import anova_f, rank_by_anova
 from floodwall.records.columns import size
+from floodwall.records.schema import CORE
 from floodwall.support.statistics import Rate, rate
 from floodwall.workspace.folder import Workspace
 
@@ -96,3 +97,16 @@ def test_intervals_and_anova_agree_with_the_libraries():
     assert (ours.low, ours.high) == pytest.approx(tuple(theirs), abs=1e-5)
     values = TRAIN.columns["iat_max"].astype(float)
     assert anova_f(values, TRAIN.attack) == pytest.approx(f_classif(values[:, None], TRAIN.attack)[0][0])
+
+
+def test_missing_the_one_record_that_repeats_fails_by_raw_rows_alone():
+    family = TEST.frame.filter("attack")["family"].mode().sort()[0]
+    missed = TEST.frame.filter(family=family).sort("duration")["duration"][-1]
+    frame = TEST.frame.filter(~pl.col("attack") | (pl.col("family") == family))
+    frame = frame.with_columns(count=pl.when("attack", duration=missed).then(5000).otherwise(1))
+    trial = Trial(Labelled(frame), VALIDATION.attacks, RANKING, np.ones(frame.height, bool), QUICK, 0)
+    known = frame.filter("attack", pl.col("duration") != missed).select(pl.struct(CORE).hash()).to_series().implode()
+    result = trial.run(
+        lambda rows: pl.DataFrame(rows).select(pl.struct(CORE).hash().is_in(known))[:, 0].to_numpy(), 0.5
+    )
+    assert result.value("recall") > 0.99 and "raw_recall" in failed(result) and "family_recall" not in failed(result)

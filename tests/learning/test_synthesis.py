@@ -7,6 +7,7 @@ from scipy.stats import ks_2samp
 from floodwall.learning.synthesis import wgan
 from floodwall.learning.synthesis.fidelity import correlation_error, fidelity
 from floodwall.learning.synthesis.generate import synthesise
+from floodwall.learning.synthesis.telling import beside_controls
 from floodwall.records.identities import possible
 from floodwall.support.statistics import ks_distance
 from floodwall.workspace.folder import Workspace
@@ -55,3 +56,9 @@ def test_the_generator_has_no_second_thread_to_wait_for(monkeypatch):
     synthesise(labelled().attacks, 50, DEFAULTS.model_copy(update={"steps": 4}), 0)
     assert (seen, torch.get_num_threads()) == ({1}, 2)
     torch.set_num_threads(before)
+
+
+def test_a_classifier_tells_noise_from_real_rows_and_cannot_tell_other_real_rows():
+    train, held_out = (labelled(attacks=2000, seed=seed).attacks for seed in (1, 2))
+    areas = beside_controls(train, held_out, train, 0)
+    assert areas["real training rows"] < 0.6 < areas["a Gaussian copula"] <= areas["noise"] > 0.9

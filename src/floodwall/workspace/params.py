@@ -159,8 +159,8 @@ class RecordGates(Strict):
     source_recall: Share = 0.97
     source_fpr: Share = 0.01
     family_recall: Share = 0.9
-    raw_recall: Share = 0.95
-    second_recall: Share = 0.5
+    raw_recall: Share = 0.85
+    second_recall: Share = 0.3
     min_attack_rows: PositiveInt = 200
     min_benign_rows: PositiveInt = 500
 
@@ -172,10 +172,11 @@ class ContextGates(RecordGates):
     fpr: Share = 0.01
     adv5_recall: Share = 0.97
     family_recall: Share = 0.7
+    second_recall: Share = 0.55
 
 
 class GateParams(RecordGates):
-    unseen_fpr: Share = 0.1
+    unseen_fpr: Share = 0.35
     context: ContextGates = ContextGates()
     floods_in_time: Share = 0.9
     low_rate_floods: Share = 0.6

@@ -25,7 +25,9 @@ def for_training(count: int, seed: int) -> Columns | None:
     rows = _records(TRAINED_ON, count, [seed, 0])
     # A few nearly empty TCP packets that get no data back are just what an attacker can make of a SYN flood.
     is_mute = (rows["fwd_window"] >= 0) & (rows["bwd_bytes"] == 0) & (rows["fwd_len_max"] <= LONGEST_PADDING)
-    return take(rows, ~is_mute | (rows["fwd_packets"] + rows["bwd_packets"] == 1))
+    is_mute &= rows["fwd_packets"] + rows["bwd_packets"] > 1
+    # So is unanswered UDP of a UDP flood. On both, only the data's own labels have a say.
+    return take(rows, ~is_mute & ((rows["fwd_window"] >= 0) | (rows["bwd_packets"] > 0)))
 
 
 def unseen(seed: int) -> Columns:

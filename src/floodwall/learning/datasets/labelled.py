@@ -59,9 +59,13 @@ def split(records: pl.DataFrame, validation: float, test: float) -> dict[str, pl
 
 
 def only_training_on(splits: dict[str, pl.DataFrame], sources: set[str], least: int) -> dict[str, pl.DataFrame]:
-    """Move these sources' benign rows into training, unless validation would be left with under `least` benign rows."""
+    """Move these sources' benign rows into training, unless validation would be left with under `least` benign rows.
+
+    Those that got no data back are left out. Alone, they cannot be told from a flood's.
+    """
     moves = pl.col("source").is_in(sources) & ~pl.col("attack")
     kept = {name: rows.filter(~moves) for name, rows in splits.items()}
     if not sources or min(kept[name].filter(~pl.col("attack")).height for name in ("validation", "test")) < least:
         return splits
-    return kept | {"train": pl.concat([kept["train"], *(rows.filter(moves) for rows in splits.values())]).sort("key")}
+    moved = (rows.filter(moves, pl.col("bwd_bytes") > 0) for rows in splits.values())
+    return kept | {"train": pl.concat([kept["train"], *moved]).sort("key")}
