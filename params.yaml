@@ -57,7 +57,7 @@ hybrid: # amounts are rows added for each real attack row
   mining_queries: 60
   attack_weight: 3 # real attack rows together, against the benign ones together; the added rows drown them otherwise
   added_weight: 0.5 # of each added row, where a benign row weighs about 1
-  applications: 600 # simulated ordinary ones of every make, whose records are added as benign
+  applications: 600 # simulated ordinary ones of every make, whose records are added as benign if the attacks are real
   application_weight: 2 # of each of those records
 
 # One training stage each. The settings are those of `Settings` in the detector's file.
@@ -106,7 +106,7 @@ gate: # on the test split; a model that fails any is not promoted
   min_attack_rows: 200
   min_benign_rows: 500
   second_recall: 0.3 # against the attacker that no training meets
-  unseen_fpr: 0.35 # on simulated ordinary applications that were not trained on
+  unseen_fpr: 0.15 # on simulated ordinary applications that were not trained on, if the attacks are real
   # For records with context. It takes the settings from recall to second_recall, with the same defaults but for these.
   context: {recall: 0.98, fpr: 0.01, adv5_recall: 0.97, family_recall: 0.70, second_recall: 0.55}
   # For incidents, on scenarios and on the last quarter of your own traffic.

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from floodwall.learning.datasets.applications import for_training
+from floodwall.learning.datasets.applications import can_go_with, for_training
 from floodwall.learning.datasets.labelled import Labelled
 from floodwall.learning.detectors.shared import contract
 from floodwall.learning.evasion.hybrid import harden
@@ -13,7 +13,7 @@ from floodwall.learning.evasion.search import Score
 from floodwall.learning.evasion.swaps import swappable
 from floodwall.learning.features.selection import choose_features
 from floodwall.learning.synthesis.mixing import half_synthetic
-from floodwall.records.schema import CORE, Columns
+from floodwall.records.schema import Columns
 from floodwall.workspace.params import Params
 
 # The model that evasions are mined against: near enough to the real ones, and quick to fit and query.
@@ -34,8 +34,7 @@ def hybrid_set(
         return contract.train("boosted", quick_model, rows, features, params.seed).score
 
     base = half_synthetic(train, attacks, benign, params.seed) if benign else train
-    # They are simulated as the Java meter's core, and so are of no use beside any other columns.
-    varied = for_training(params.hybrid.applications, params.seed) if set(train.columns) == set(CORE) else None
+    varied = for_training(params.hybrid.applications, params.seed) if can_go_with(train) else None
     return harden(base, attacks, swappable(features), params.hybrid, fit_quickly, params.seed, varied)
 
 

@@ -176,7 +176,7 @@ class ContextGates(RecordGates):
 
 
 class GateParams(RecordGates):
-    unseen_fpr: Share = 0.35
+    unseen_fpr: Share = 0.15
     context: ContextGates = ContextGates()
     floods_in_time: Share = 0.9
     low_rate_floods: Share = 0.6

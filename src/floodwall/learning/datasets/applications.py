@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from floodwall.learning.datasets.labelled import Labelled
+from floodwall.learning.datasets.standing_in import SOURCE
 from floodwall.records.columns import join, take
-from floodwall.records.schema import Columns
+from floodwall.records.schema import CORE, Columns
 from floodwall.simulation.applications import KEPT_OUT, TRAINED_ON, Family, applications
 from floodwall.sources.packets.converting import core_of
 from floodwall.sources.packets.meter import Meter
@@ -17,6 +19,11 @@ LONGEST_PADDING = 40
 def _records(families: Sequence[Family], count: int, seed: Sequence[int]) -> Columns:
     packets = applications(families, count, np.random.default_rng(seed))
     return join([core_of(entries) for entries in Meter(len(packets)).run([packets])])
+
+
+def can_go_with(rows: Labelled) -> bool:
+    """They are simulated as the meter's core. A model of simulated attacks only stands in, and they would weaken it."""
+    return set(rows.columns) == set(CORE) and (rows.frame.filter("attack")["source"] != SOURCE).any()
 
 
 def for_training(count: int, seed: int) -> Columns | None:

@@ -20,10 +20,14 @@ def _exported(packets: Array) -> Columns:
     return to_batch(Table(SOURCE, (), {}, flows=Flows.from_rows(as_exported(packets)))).columns
 
 
-def with_simulated_records(real: pl.DataFrame, params: Params) -> pl.DataFrame:
-    """The demo's ordinary records come too, or "simulated" would be the easiest thing for a model to learn."""
+def with_simulated_records(real: pl.DataFrame, in_context: set[str], params: Params) -> pl.DataFrame:
+    """The demo's ordinary records come too, or "simulated" would be the easiest thing for a model to learn.
+
+    The sources `in_context` are left out. They would teach this model little, and could make it fail the run.
+    """
     from floodwall.simulation.demo import demo_packets, demo_records  # Numba takes a second to load
 
+    real = real.filter(~pl.col("source").is_in(in_context))
     size, names = (params.simulate.conversations, params.simulate.attacks, params.seed), list(columns_of(real))
     if is_complete(names):
         made = demo_records(*size)

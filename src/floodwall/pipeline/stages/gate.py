@@ -1,7 +1,7 @@
 import polars as pl
 
 from floodwall.learning.context.results import InContext
-from floodwall.learning.datasets.applications import unseen
+from floodwall.learning.datasets.applications import can_go_with, unseen
 from floodwall.learning.datasets.summary import DataSummary
 from floodwall.learning.evaluation import advice
 from floodwall.learning.evaluation.figures import Evaluated, Figures
@@ -12,7 +12,6 @@ from floodwall.learning.evaluation.verdict import Verdict
 from floodwall.learning.incidents.results import Contest
 from floodwall.pipeline.artifacts import BASELINE, Artifacts
 from floodwall.pipeline.stages.evaluate import exported, trial_on
-from floodwall.records.schema import CORE
 from floodwall.runtime.bundle import CONTEXT_MODEL, FAMILY_MODEL, RECORD_MODEL, VICTIM_MODEL, Bundle
 from floodwall.runtime.manifest import Lineage, Manifest, TrainingData, VictimModel
 from floodwall.support.output import writing_frames
@@ -72,9 +71,10 @@ def _explain(workspace: Workspace, bundle: Bundle, failed: list[Check], test: Fi
 def _on_what_training_never_met(workspace: Workspace, bundle: Bundle) -> list[Check]:
     """Only the winner is put to these, so they cannot pick it either."""
     params, model = workspace.params, bundle.model
-    second = trial_on(workspace, "test").second_attack(model.score, bundle.threshold)
+    trial = trial_on(workspace, "test")
+    second = trial.second_attack(model.score, bundle.threshold)
     found = [Check("second_recall", second.value or 0, params.gate.second_recall)]
-    if bundle.manifest.meter == "java" and set(model.features) <= set(CORE):
+    if bundle.manifest.meter == "java" and can_go_with(trial.real):
         flagged = model.score(unseen(params.seed)) > bundle.threshold
         found.append(Check("unseen_fpr", float(flagged.mean()), params.gate.unseen_fpr))
     return found

@@ -57,17 +57,17 @@ def run(workspace: Workspace) -> None:
         shutil.rmtree(spill, ignore_errors=True)
 
     lacks_attacks = not merged.records["attack"].any() and meter != "python" and not params.extra
-    records = with_simulated_records(merged.records, workspace.params) if lacks_attacks else merged.records
+    # The context model judges these sources, so its gates are the ones on them.
+    in_context = intake.in_context if workspace.params.context.scenarios else set()
+    records = with_simulated_records(merged.records, in_context, workspace.params) if lacks_attacks else merged.records
     splits = dataset.split(records, params.validation_share, params.test_share)
-    if workspace.params.context.scenarios:  # the context model judges these sources, so its gates are the ones on them
-        splits = dataset.only_training_on(
-            splits, intake.in_context, benign_rows_needed(workspace.params.threshold.target_fpr)
-        )
+    splits = dataset.only_training_on(splits, in_context, benign_rows_needed(workspace.params.threshold.target_fpr))
     for name, rows in splits.items():
         artifacts.write_table(f"ingested/{name}", rows)
     recordings.save(recordings.record(rules, params, are_exports=meter == "export"), artifacts.path("recorded"))
     artifacts.write_table("recorded/context", intake.situated)
-    groups = records.group_by("source", "family").agg(distinct=pl.len(), rows=pl.col("count").sum())
+    counted = pl.concat([merged.records, records]).unique(["source", "key"]) if lacks_attacks else records
+    groups = counted.group_by("source", "family").agg(distinct=pl.len(), rows=pl.col("count").sum())
     summary = DataSummary(
         meter=meter,
         simulated=any(SIMULATED in tally.dialects for tally in tallies.values()),
