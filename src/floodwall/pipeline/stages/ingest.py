@@ -9,7 +9,7 @@ from floodwall.learning.datasets.ingesting import take_in
 from floodwall.learning.datasets.intake import Tally
 from floodwall.learning.datasets.merging import merge
 from floodwall.learning.datasets.rules import rules_for
-from floodwall.learning.datasets.standing_in import with_simulated_records
+from floodwall.learning.datasets.standing_in import SOURCE, with_simulated_records
 from floodwall.learning.datasets.summary import DataSummary, FileSummary, LeftOut
 from floodwall.learning.evaluation.thresholds import benign_rows_needed
 from floodwall.pipeline.artifacts import Artifacts
@@ -56,20 +56,23 @@ def run(workspace: Workspace) -> None:
     finally:
         shutil.rmtree(spill, ignore_errors=True)
 
-    lacks_attacks = not merged.records["attack"].any() and meter != "python" and not params.extra
     # The context model judges these sources, so its gates are the ones on them.
     in_context = intake.in_context if workspace.params.context.scenarios else set()
-    records = with_simulated_records(merged.records, in_context, workspace.params) if lacks_attacks else merged.records
+    # Beside simulated attacks they would teach the other model little, and could make it fail the run.
+    alone = merged.records.filter(~pl.col("source").is_in(in_context))
+    fits_the_demo = not params.extra and (meter == "java" or alone.is_empty())
+    lacks_attacks = fits_the_demo and not merged.records["attack"].any()
+    records = with_simulated_records(alone, workspace.params) if lacks_attacks else merged.records
     splits = dataset.split(records, params.validation_share, params.test_share)
     splits = dataset.only_training_on(splits, in_context, benign_rows_needed(workspace.params.threshold.target_fpr))
     for name, rows in splits.items():
         artifacts.write_table(f"ingested/{name}", rows)
     recordings.save(recordings.record(rules, params, are_exports=meter == "export"), artifacts.path("recorded"))
     artifacts.write_table("recorded/context", intake.situated)
-    counted = pl.concat([merged.records, records]).unique(["source", "key"]) if lacks_attacks else records
+    counted = pl.concat([merged.records, records.filter(source=SOURCE)], how="diagonal") if lacks_attacks else records
     groups = counted.group_by("source", "family").agg(distinct=pl.len(), rows=pl.col("count").sum())
     summary = DataSummary(
-        meter=meter,
+        meter="java" if lacks_attacks else meter,
         simulated=any(SIMULATED in tally.dialects for tally in tallies.values()),
         hash=hashlib.sha256(merged.records.select("key", "source", "family").write_csv().encode()).hexdigest(),
         distinct=merged.records.height,
