@@ -114,7 +114,8 @@ class Lab:
     def floodwall(self, source: Path, **sections: Mapping[str, Any]) -> Iterator[Run]:
         """Floodwall's defaults on `source`, with some settings changed."""
         params = YAML(typ="safe").load(self.root / "params.yaml")
-        fixed: dict[str, Mapping[str, Any]] = {"data": {"source": str(source)}, "context": {"scenarios": 0}}
+        fixed: dict[str, Mapping[str, Any]] = {"data": {"source": str(source)}}
+        fixed |= {"context": {"scenarios": 0}, "hybrid": {"applications": 0}}  # so that only `source` teaches it
         for changes in (self.settings.overrides, sections, fixed):
             params |= {name: params[name] | dict(values) for name, values in changes.items()}
         with tempfile.TemporaryDirectory() as folder:
