@@ -23,7 +23,7 @@ stages:
     params: [seed, data, simulate, threshold.target_fpr, context.scenarios]
     outs:
       - build/ingested
-      - build/recorded: {push: false} # it has addresses
+      - build/recorded: {cache: false} # it has addresses, which `dvc push` must not send
 
   validate:
     cmd: ${stage} validate ingested

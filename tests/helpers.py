@@ -74,7 +74,7 @@ def set_params(workspace, detectors=None, **sections):
     params = yaml.load(path)
     for name, values in sections.items():
         if isinstance(values, dict):
-            params[name].update(values)
+            params.setdefault(name, {}).update(values)
         else:
             params[name] = values
     params["detectors"] = detectors or params["detectors"]

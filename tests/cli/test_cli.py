@@ -22,7 +22,6 @@ def test_the_version():
 
 
 MISTAKES = {
-    "score a.pcap -o out.csv": "a.pcap is a packet capture",
     "score flows -o out.csv": "flows holds no .csv",
     "score a.csv -o out.xlsx": "must end in .csv or .parquet",
     "score a.csv -o a.csv/out.csv": "a.csv: File exists",

@@ -31,7 +31,8 @@ def failed(figures):
 def figures(groups=(), **changes):
     good = {"recall": 0.999, "fpr": 0.001, "adv5_recall": 0.999, "adv9_recall": 0.999, "adaptive_recall": 0.97}
     rates = {metric: Rate(value, 0, 1, 1000) for metric, value in (good | changes).items()}
-    return Figures(rates, {"source_recall": {}, "source_fpr": {}, "family_recall": {}} | dict(groups), None, [], [])
+    none = {metric: {} for metric in ("source_recall", "source_fpr", "family_recall", "raw_recall")}
+    return Figures(rates, none | dict(groups), None, [], [])
 
 
 def test_the_clean_baseline_fails_although_it_looks_good():

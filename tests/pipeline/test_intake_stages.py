@@ -55,7 +55,7 @@ PYTHON = as_cic(RECORDS).rename({"Total Length of Fwd Packets": "totlen_fwd_pkts
         ({"a.csv": relabel(RECORDS, "Mirai")}, r'does not know: "Mirai". Map each under data.labels'),
         ({"a.csv": relabel(RECORDS, "NeedManualLabel")}, "a.csv has no labels"),
         ({"a.csv": relabel(RECORDS, "PortScan")}, "no benign or DDoS rows"),
-        ({"a.csv": RECORDS.filter(label="benign")}, "only one class: there are no attack rows"),
+        ({"a.csv": RECORDS.filter(pl.col("label") != "benign")}, "only one class: there are no benign rows"),
         ({"a.csv": RECORDS.gather_every(10)}, "Too few benign rows to set the threshold"),
         ({"a.csv": RECORDS.with_columns(iat_max=pl.col("duration") * 2)}, "broken, most often because Flow IAT Max"),
         ({"a.csv": RECORDS, "b.csv": PYTHON}, "b.csv is from the Python meter.*whole frames"),

@@ -46,8 +46,11 @@ def test_a_worker_with_no_registry_says_so_and_recovers(client, workspace):
 def test_the_supervisor_takes_no_commands_and_its_workers_end_with_it(client):
     listening = {one.laddr.port for one in client.process.net_connections() if one.status == psutil.CONN_LISTEN}
     for port in listening - {client.base_url.port}:
-        with pytest.raises(CallError, match="Timed out"):
-            CircusClient(endpoint=f"tcp://127.0.0.1:{port}", timeout=1).send_message("list")
+        caller = CircusClient(endpoint=f"tcp://127.0.0.1:{port}", timeout=1)
+        caller.socket.sndtimeo = 1000  # once it has been turned away, sending would wait for ever
+        with pytest.raises(CallError, match=r"Timed out|temporarily unavailable"):
+            caller.send_message("list")
+        caller.stop()
     workers = workers_of(client)
     client.process.kill()
     try:
