@@ -1,7 +1,5 @@
 """The demo's records: simulated packets, through the real meter."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import polars as pl
 
@@ -25,20 +23,17 @@ def _records(packets: Array, label: str) -> list[pl.DataFrame]:
     ]
 
 
-def demo_packets(conversations: int, attacks: int, seed: int) -> Iterator[tuple[str, Array]]:
-    """A minute at one server, with about this many ordinary and attacking conversations, by label."""
+def demo_records(conversations: int, attacks: int, seed: int) -> pl.DataFrame:
+    """A minute at one server, with about this many ordinary and attacking conversations."""
     rng = np.random.default_rng(seed)
     scripts = [(BENIGN, kind, poisson, conversations * share) for kind, share in legitimate.MIX.items()]
     scripts += [
         (name, kind, markov_modulated, attacks / len(floods.FAMILIES)) for name, kind in floods.FAMILIES.items()
     ]
+    parts = []
     for label, script, arrivals, count in scripts:
         starts = arrivals(rng, count / SECONDS, 0, SECONDS)
         talk = Conversations(rng, starts, random_hosts(rng, len(starts)), SERVER)
         script(talk)
-        yield label, talk.packets()
-
-
-def demo_records(conversations: int, attacks: int, seed: int) -> pl.DataFrame:
-    parts = [part for label, packets in demo_packets(conversations, attacks, seed) for part in _records(packets, label)]
+        parts += _records(talk.packets(), label)
     return pl.concat(parts).sort("time", maintain_order=True)
