@@ -8,7 +8,7 @@ import typer
 
 from floodwall.cli import history, incidents, models, operations, packets, records, training, watching
 from floodwall.support.errors import InputError, RunError, explained
-from floodwall.support.startup import collect_garbage_less_often
+from floodwall.support.startup import collect_garbage_less_often, without_linear_algebra
 
 app = typer.Typer(
     help="Train, harden, gate and serve a DDoS detector.\n\nExample: floodwall init demo && cd demo && floodwall run",
@@ -38,9 +38,11 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    pass
+    if context.invoked_subcommand in ("score", "meter", "detect", "learn", "inspect"):
+        without_linear_algebra()
 
 
 def main() -> None:

@@ -31,7 +31,7 @@ def _meter_packets(files: list[Path], output: Path, inside_mirrors: bool) -> Non
         if packets.is_live
         else read_ahead(finished_with_context(read_ahead(steps)))
     )
-    with writing_frames(output, files) as writer:
+    with writing_frames(output, files, has_empty_cells=False) as writer:
         for records in on_threads(as_records, finished):
             writer.write(records)
     packets.say_what_was_left_out(table)

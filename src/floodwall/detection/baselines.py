@@ -11,7 +11,7 @@ from floodwall.detection.measures import REMEMBERED, Measure
 from floodwall.detection.tables import NOWHERE, Table
 from floodwall.detection.windows import TICK
 from floodwall.records.schema import Array
-from floodwall.support.compiling import compiled, inlined
+from floodwall.support.compiling import AHEAD, compiled, inlined, prefetch
 
 MAX_ROWS = 1 << 20
 FIRST_LOOK, SETTLED = 3, 30  # seconds of history: in the first, all is taken as usual; after the second, it is trusted
@@ -46,6 +46,7 @@ def _follow(rows: Any, slots: Any, rates: Any, are_few: Any, clock: float) -> Ar
     steadied, idle, kept, slow_kept, starved_kept = np.empty((len(slots), _REMEMBERED)), 0.0, 1.0, 1.0, 1.0
     gain, slow_gain = -np.expm1(-_SECONDS / RECENT), -np.expm1(-_SECONDS / SUSTAINED)
     for at, slot in enumerate(slots):
+        prefetch(rows, slots[min(at + AHEAD, len(slots) - 1)])
         row = rows[slot]
         if slot != NOWHERE and clock - row.seen != idle:  # most were last seen together
             idle = clock - row.seen

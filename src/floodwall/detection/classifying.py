@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from floodwall.records.flows import BACKWARD, FIN, FORWARD, RST, UNKNOWN, Handshake
+from floodwall.records.flows import BACKWARD, FIN, FLOW, FORWARD, RST, UNKNOWN, Handshake
 from floodwall.records.normalise import PADDING
 from floodwall.records.schema import FRAGMENT, ICMP, ICMP6, TCP, UDP, Array
 from floodwall.records.vectors import (
@@ -19,6 +19,7 @@ from floodwall.records.vectors import (
     Vector,
     port_set,
 )
+from floodwall.sources.packets.converting import fill_in
 from floodwall.support.compiling import compiled, inlined
 
 ANSWERED = 100  # datagrams for each reply, at most; one reply must not make a flood a conversation
@@ -100,4 +101,14 @@ def vector_codes(flows: Any) -> Array:
     codes = np.empty(len(flows), np.int32)
     for at in range(len(flows)):
         codes[at] = vector_code(flows[at])
+    return codes
+
+
+@compiled(nogil=True)
+def codes_of_entries(entries: Any) -> Array:
+    """Of the meter's entries."""
+    codes, scratch = np.empty(len(entries), np.int32), np.zeros(1, FLOW)
+    for at in range(len(entries)):
+        fill_in(scratch[0], entries[at])
+        codes[at] = vector_code(scratch[0])
     return codes

@@ -3,6 +3,7 @@
 It comes from the same rows as incidents do. Baselines start blank, so that it depends on the input alone.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from floodwall.records.flows import UNKNOWN
 from floodwall.records.hashing import mix
 from floodwall.records.schema import CONTEXT, Array, Columns
 from floodwall.records.vectors import DNS, NTP, QUIC, Kind, kinds_of
-from floodwall.support.compiling import compiled
+from floodwall.support.compiling import AHEAD, compiled, prefetch
 
 MAX_ROWS = 1 << 22
 LATER_WINDOWS = 3  # after a flow's start, which tell a flood that it begins from a burst
@@ -43,31 +44,41 @@ _LOOKS = LATER_WINDOWS + 3
 
 
 @compiled(nogil=True)
-def _keys_around(flows: Any, codes: Any, level: int) -> Array:
-    """[flows, looks]: of its row in the windows around each flow's start, and before its end."""
-    keys = np.empty((len(flows), _LOOKS), np.uint64)
+def _keys_around(flows: Any, codes: Any, level: int) -> tuple[Array, Array]:
+    """Of each flow's row, in the windows around its start and before its end.
+
+    A flood's flows come in runs that have the same keys, so this gives [runs, looks], and where each run ends.
+    """
+    keys, ends, runs = np.empty((len(flows), _LOOKS), np.uint64), np.empty(len(flows), np.int64), 0
     for at in range(len(flows)):
-        flow, host_bits = flows[at], host_bits_at(level, flows[at].dst_hi, flows[at].dst_lo)
-        hi, lo = prefix_of(flow.dst_hi, flow.dst_lo, host_bits)
-        key = row_key(hi, lo, host_bits, codes[at])
-        for look in range(_LOOKS):
-            tick = flow.start // TICK + look - 1 if look < _LOOKS - 1 else flow.end // TICK - 1
-            keys[at, look] = mix(key ^ np.uint64(tick))
-    return keys
+        flow, last = flows[at], flows[at - 1]
+        first_tick, last_tick = flow.start // TICK, flow.end // TICK
+        is_same_row = at > 0 and (flow.dst_lo, flow.dst_hi, codes[at]) == (last.dst_lo, last.dst_hi, codes[at - 1])
+        if not (is_same_row and first_tick == last.start // TICK and last_tick == last.end // TICK):
+            host_bits = host_bits_at(level, flow.dst_hi, flow.dst_lo)
+            hi, lo = prefix_of(flow.dst_hi, flow.dst_lo, host_bits)
+            key = row_key(hi, lo, host_bits, codes[at])
+            for look in range(_LOOKS):
+                keys[runs, look] = mix(key ^ np.uint64(first_tick + look - 1 if look < _LOOKS - 1 else last_tick - 1))
+            runs += 1
+        ends[runs - 1] = at + 1
+    return keys[:runs], ends[:runs]
 
 
 @compiled(nogil=True)
-def _of_the_busiest(noted: Any, slots: Any) -> Array:
-    """[values, flows]."""
-    found = np.empty((len(_OF_HOST), len(slots)), np.float32)
-    for at in range(len(slots)):
-        busiest = noted[slots[at, 0]]
-        for look in range(1, _LOOKS):
-            if noted[slots[at, look]]["values"][_SUSTAINED] > busiest["values"][_SUSTAINED]:
-                busiest = noted[slots[at, look]]
-        for value in range(len(found)):
-            found[value, at] = busiest["values"][value]
-    return found
+def _of_the_busiest(noted: Any, slots: Any, ends: Any, wanted: Any, out: Any) -> None:
+    """Fill in [wanted values, flows]."""
+    start = 0
+    for run in range(len(slots)):
+        best = slots[run, 0]
+        for look in range(_LOOKS):
+            prefetch(noted, slots[min(run + AHEAD, len(slots) - 1), look])
+            is_busier = noted[slots[run, look]]["values"][_SUSTAINED] > noted[best]["values"][_SUSTAINED]
+            best = slots[run, look] if is_busier else best
+        for row, value in enumerate(wanted):
+            for at in range(np.uint64(start), np.uint64(ends[run])):
+                out[row, at] = noted[best]["values"][value]
+        start = ends[run]
 
 
 class Contexts:
@@ -124,19 +135,24 @@ class Contexts:
         if not window.is_overloaded:
             self._baselines.learn(rows.slot, rows.rates, rows.steadied, rows.history, on_trust=False)
 
-    def _busiest(self, flows: Array, codes: Array, level: int) -> Array:
-        keys = _keys_around(flows, codes, level)
-        return _of_the_busiest(self._table.rows, self._table.slots(keys.ravel()).reshape(keys.shape))
+    def _busiest(self, flows: Array, codes: Array, level: int, names: Collection[str]) -> Array:
+        keys, ends = _keys_around(flows, codes, level)
+        slots, out = self._table.slots(keys.ravel()).reshape(keys.shape), np.empty((len(names), len(flows)), np.float32)
+        _of_the_busiest(self._table.rows, slots, ends, np.array([_OF_HOST.index(name) for name in names]), out)
+        return out
 
     def of(self, flows: Array, codes: Array) -> Columns:
-        """Of rows of FLOW. Zeros stand for fewer than five packets in half a second. An UNKNOWN code is a reply's."""
-        codes = np.where(codes == UNKNOWN, Kind.ESTABLISHED, codes).astype(np.int32)
-        at_host, at_prefix = (self._busiest(flows, codes, level) for level in (HOST, WIDE))
+        """Of rows of FLOW, or the meter's entries. An UNKNOWN code is a reply's.
+
+        Zeros stand for fewer than five packets in half a second.
+        """
+        codes = np.where(codes == UNKNOWN, np.int32(Kind.ESTABLISHED), codes).astype(np.int32, copy=False)
+        port, could_be_sampled = codes & 0xFFFF, "sampling" in (flows.dtype.names or ())
         values = {
             "kind": kinds_of(codes),
-            "port": np.isin(codes & 0xFFFF, (DNS, NTP, QUIC)) * (codes & 0xFFFF),
-            "sampling": np.maximum(flows["sampling"], 1),
-            **dict(zip(_OF_HOST, at_host, strict=True)),
-            **{name: at_prefix[_OF_HOST.index(source)] for name, source in _OF_PREFIX.items()},
+            "port": port * ((port == DNS) | (port == NTP) | (port == QUIC)),
+            "sampling": np.maximum(flows["sampling"], 1) if could_be_sampled else np.ones(len(flows), np.float32),
+            **dict(zip(_OF_HOST, self._busiest(flows, codes, HOST, _OF_HOST), strict=True)),
+            **dict(zip(_OF_PREFIX, self._busiest(flows, codes, WIDE, _OF_PREFIX.values()), strict=True)),
         }
         return {name: values[name.removeprefix("context_")].astype(np.float32, copy=False) for name in CONTEXT}

@@ -11,8 +11,8 @@ from floodwall.records.flows import FIN, FLOW, RST
 from floodwall.records.normalise import PADDING
 from floodwall.records.schema import Array
 from floodwall.sources.packets.converting import fill_in
-from floodwall.sources.packets.meter import MAX_FLOWS, STEP, Meter
-from floodwall.support.compiling import compiled
+from floodwall.sources.packets.meter import MAX_FLOWS, STEP, Meter, slot_of
+from floodwall.support.compiling import AHEAD, compiled, prefetch
 
 REWIND, REWOUND_PACKETS = 1_000_000, 50  # this far back, for this many packets running
 # Past either, a window ends early for every destination alike, and the rest of its half second is passed over.
@@ -20,22 +20,33 @@ MAX_NEW_FLOWS, MAX_PACKETS = MAX_FLOWS // 3, 4_000_000
 
 
 @compiled(nogil=True)
-def _tally(numbers: Any, packets: Any, moments: Any, places: Any, active: Any, activity: Any, count: int) -> int:
+def _clock_at(packets: Any, clock: int) -> tuple[Array, bool]:
+    """The latest time so far at each packet, so that a late one counts as on time, and whether none is late."""
+    times, is_in_order = np.empty(len(packets), np.int64), True
+    for at in range(len(packets)):
+        is_in_order &= packets[at].time >= clock
+        clock = times[at] = max(clock, packets[at].time)
+    return times, is_in_order
+
+
+@compiled(nogil=True)
+def _tally(
+    numbers: Any, packets: Any, times: Any, start: int, places: Any, active: Any, activity: Any, count: int
+) -> int:
     """`places` has each flow's place among the `active` ones, by its slot in the meter. An old one is not believed."""
     for at in range(len(numbers)):
         number, packet = abs(numbers[at]), packets[at]
-        slot = np.uint64(number) % np.uint64(len(places))
+        slot = slot_of(number, len(places))
         if places[slot] >= count or active[places[slot]] != number:
             places[slot], active[count], count = count, number, count + 1
         flow = activity[places[slot]]
-        if numbers[at] < 0:
-            flow.replies += 1
-            flow.reply_size += packet.size
-        else:
-            flow.packets += 1
-            flow.size += packet.size
-            flow.moment += moments[at]
-            flow.requests += PADDING < packet.length <= LONGEST_REQUEST
+        is_reply = numbers[at] < 0  # it multiplies, since a branch would be guessed wrong half of the time
+        flow.replies += is_reply
+        flow.reply_size += packet.size * is_reply
+        flow.packets += not is_reply
+        flow.size += packet.size * (not is_reply)
+        flow.moment += (times[at] - start) * (not is_reply)
+        flow.requests += (not is_reply) & (packet.length > PADDING) & (packet.length <= LONGEST_REQUEST)
     return count
 
 
@@ -43,7 +54,8 @@ def _tally(numbers: Any, packets: Any, moments: Any, places: Any, active: Any, a
 def _as_they_are_now(ring: Any, active: Any, activity: Any, start: int, first_new: int) -> Array:
     flows = np.zeros(len(active), FLOW)
     for at, number in enumerate(active):
-        flow, entry, done = flows[at], ring[number % len(ring)], activity[at]
+        prefetch(ring, slot_of(active[min(at + AHEAD, len(active) - 1)], len(ring)))
+        flow, entry, done = flows[at], ring[slot_of(number, len(ring))], activity[at]
         fill_in(flow, entry)
         classify(flow, done)
         done.moment /= max(done.packets, 1)
@@ -72,7 +84,7 @@ class _Pending:
             room, kept = max(needed, 2 * len(self._active)), self._activity[: self._count]
             self._active, self._activity = np.resize(self._active, room), np.zeros(room, ACTIVITY)
             self._activity.view(np.uint8)[: kept.nbytes] = kept.view(np.uint8)
-        self._count = _tally(numbers, packets, times - self.start, places, self._active, self._activity, self._count)
+        self._count = _tally(numbers, packets, times, self.start, places, self._active, self._activity, self._count)
         self.packets += len(numbers)
         if next_number - self.first_new > MAX_NEW_FLOWS or self.packets > MAX_PACKETS:
             self.length = min(int(times[-1]) - self.start + 1, TICK - 1)
@@ -99,9 +111,8 @@ class Windows:
         while self._pending:
             yield self._pending.popleft().close(self._meter, self._clock)
 
-    def _forward(self, packets: Array) -> Iterator[Step]:
-        """Take packets whose clock never jumps far back. One that is a little late counts as on time."""
-        times = np.maximum(np.maximum.accumulate(packets["time"]), self._clock)
+    def _forward(self, packets: Array, times: Array) -> Iterator[Step]:
+        """Take packets whose clock never jumps far back. `times` is that clock at each of them."""
         at, meter, pending = 0, self._meter, self._pending
         while at < len(packets):
             now = int(times[at])
@@ -123,22 +134,23 @@ class Windows:
                 yield Step(self._clock, entries=finished)
 
     def take(self, packets: Array) -> Iterator[Step]:
-        gaps = np.diff(packets["time"], prepend=self._clock or packets["time"][:1])
-        if len(gaps) and gaps.min() >= 0:
+        latest, is_in_order = _clock_at(packets, self._clock)
+        if len(packets) and is_in_order:
             self._behind = 0
-            yield from self._forward(packets)
+            yield from self._forward(packets, latest)
             return
+        gaps = np.diff(packets["time"], prepend=self._clock or packets["time"][:1])
         if len(strays := np.flatnonzero((gaps[:-1] > REWIND) & (gaps[1:] < -REWIND))):  # each has one wrong stamp
             packets = packets.copy()
             packets["time"][strays] = packets["time"][strays + 1]
         while len(packets):
-            latest = np.maximum(np.maximum.accumulate(packets["time"]), self._clock)
+            latest, _ = _clock_at(packets, self._clock)
             # A late packet or two is another interface's clock. Only a run of them is another recording.
             place = np.arange(1, len(packets) + 1)
             run = place - np.maximum.accumulate(np.where(packets["time"] < latest - REWIND, -self._behind, place))
             end = int((run >= REWOUND_PACKETS).argmax()) if run.max() >= REWOUND_PACKETS else len(packets)
             self._behind = int(run[-1]) if end == len(packets) else 0
-            yield from self._forward(packets[:end])
+            yield from self._forward(packets[:end], latest[:end])
             if len(packets := packets[end:]):  # recordings joined end to end
                 yield from self.flush()
                 yield Step(self._clock, paused=True)

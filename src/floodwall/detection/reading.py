@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from floodwall.detection.classifying import vector_codes
+from floodwall.detection.classifying import codes_of_entries
 from floodwall.detection.context import LATER_WINDOWS, Contexts
 from floodwall.detection.cutting import Windows
 from floodwall.detection.exporters import ExporterSettings
@@ -19,7 +19,7 @@ from floodwall.detection.spill import Spill
 from floodwall.detection.windows import GRACE, TICK, Step
 from floodwall.records.columns import join, take
 from floodwall.records.schema import CONTEXT, Array, Columns
-from floodwall.sources.packets.converting import flows_of, records_of
+from floodwall.sources.packets.converting import records_of
 from floodwall.sources.packets.meter import ENTRY, Meter
 from floodwall.sources.packets.metering import Packets
 from floodwall.sources.streams import name_of
@@ -29,10 +29,8 @@ from floodwall.sources.tables.times import DateOrder
 from floodwall.support.errors import InputError
 from floodwall.support.parallel import read_ahead
 
-BATCH_ROWS, MAX_HELD = (
-    50_000,
-    200,
-)  # the second is of the meter's batches, whose context must not be forgotten meanwhile
+BATCH_ROWS = 50_000
+MAX_HELD = 200  # of the meter's batches, whose context must not be forgotten meanwhile
 
 
 def _note(step: Step, contexts: Contexts) -> None:
@@ -49,8 +47,7 @@ def finished_with_context(steps: Iterable[Step], least: int = BATCH_ROWS) -> Ite
     def released() -> tuple[Array, Columns]:
         entries = np.concatenate([part.view(np.uint8) for part in ready]).view(ENTRY) if ready[1:] else ready[0]
         ready.clear()
-        flows = flows_of(entries)
-        return entries, contexts.of(flows, vector_codes(flows))
+        return entries, contexts.of(entries, codes_of_entries(entries))
 
     for step in steps:
         _note(step, contexts)

@@ -9,7 +9,7 @@ from numba.extending import register_jitable
 
 from floodwall.records import addresses, hashing
 from floodwall.records.schema import Array
-from floodwall.support.compiling import compiled, inlined
+from floodwall.support.compiling import AHEAD, borrowed, compiled, inlined, prefetch
 
 NOWHERE = 0  # the slot of every key that a table does not hold; its row stays blank
 _SALT = np.uint64(secrets.randbits(64) | 1)  # so that no sender can aim at one run of the index
@@ -20,20 +20,28 @@ mix, address_keys = (register_jitable(forceinline=True)(one) for one in (hashing
 
 
 @inlined
+def _home(index: Any, key: Any, salt: Any) -> Any:
+    return key * salt >> np.uint64(33) & np.uint64(len(index) - 1)
+
+
+@inlined
 def _place(index: Any, known: Any, key: Any, salt: Any) -> Any:
     """Where in the index the key is, or would go."""
-    at = np.int64(key * salt >> np.uint64(33)) & len(index) - 1
+    at = _home(index, key, salt)
     while index[at] and known[index[at]] != key:
-        at = at + 1 & len(index) - 1
+        at = at + np.uint64(1) & np.uint64(len(index) - 1)
     return at
 
 
 @compiled(nogil=True)
 def _find(index: Any, known: Any, used: int, keys: Any, admit: Any, salt: Any) -> Any:
-    slots = np.empty(len(keys), np.int64)
+    index, known, slots = borrowed(index), borrowed(known), np.empty(len(keys), np.int64)
     for row, key in enumerate(keys):
+        if row + 2 * AHEAD < len(keys):
+            prefetch(index, _home(index, keys[row + 2 * AHEAD], salt))
+            prefetch(known, index[_home(index, keys[row + AHEAD], salt)])
         at = _place(index, known, key, salt)
-        if not index[at] and admit[row] and used < len(known):
+        if admit[row] and not index[at] and used < len(known):
             index[at], known[used], used = used, key, used + 1
         slots[row] = index[at]
     return slots, used
@@ -56,7 +64,7 @@ def _group(index: Any, keys: Any, salt: Any) -> tuple[Array, Array]:
 
 
 def _blank_index(keys: int) -> Array:
-    return np.zeros(2 << keys.bit_length(), np.int32)
+    return np.zeros(2 << keys.bit_length(), np.uint32)
 
 
 class Groups(NamedTuple):

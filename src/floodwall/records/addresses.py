@@ -30,13 +30,19 @@ def is_v4(hi: Array, lo: Array) -> Array:
 
 
 @cache
-def _octet_pairs() -> pl.Series:
-    return pl.Series([f"{high}.{low}" for high in range(256) for low in range(256)])
+def _halves() -> tuple[pl.Series, pl.Series]:
+    """The texts of an IPv4 address's upper and lower 16 bits."""
+    octets, numbers = pl.int_range(256, eager=True).cast(pl.String), np.arange(1 << 16)
+    lower = (octets + ".").gather(numbers >> 8) + octets.gather(numbers & 255)
+    return lower + ".", lower
 
 
 def address_texts(hi: Array, lo: Array) -> pl.Series:
-    halves = [_octet_pairs().gather((lo >> np.uint64(shift)).astype(np.uint16)) for shift in (16, 0)]
-    texts = halves[0] + "." + halves[1]
+    hi, lo = np.ascontiguousarray(hi), np.ascontiguousarray(lo)
+    if len(lo) > 1 and (lo == lo[0]).all() and (hi == hi[0]).all():  # as a flood's victim is
+        return pl.repeat(address_text(hi[0], lo[0]), len(lo), eager=True)
+    (upper, lower), bits = _halves(), lo.astype(np.uint32)
+    texts = upper.gather(pl.Series(bits >> 16)) + lower.gather(pl.Series(bits & 0xFFFF))
     if len(v6 := np.flatnonzero(~is_v4(hi, lo))):
         distinct, where = np.unique(np.column_stack([hi[v6], lo[v6]]), axis=0, return_inverse=True)
         texts = texts.scatter(v6, pl.Series([address_text(*bits) for bits in distinct]).gather(where))

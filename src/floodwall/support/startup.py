@@ -3,7 +3,9 @@
 import atexit
 import ctypes
 import gc
+import os
 import platform
+import sys
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # as in malloc.h
 
@@ -19,3 +21,10 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for setting, value in ((_TRIM_THRESHOLD, 256 << 20), (_MMAP_THRESHOLD, 32 << 20), (_TOP_PAD, 64 << 20)):
             ctypes.CDLL(None).mallopt(setting, value)
+
+
+def without_linear_algebra() -> None:
+    """Before NumPy is loaded, in a process that trains nothing. Loading BLAS twice takes a seventh of a small run."""
+    if "numpy" not in sys.modules:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or its threads spin on the other cores
+        sys.modules["scipy.linalg.cython_blas"] = None  # type: ignore[assignment]  # Numba then does without it

@@ -18,6 +18,7 @@ from floodwall.support.errors import InputError
 READ_BYTES = 1 << 22
 MAX_INTERFACES = 4096
 PCAP_HEADER_BYTES = 24
+SHORTEST_RECORD = 16 + 20  # that holds an IP header
 MAX_SNAP_BYTES = 1 << 18  # libpcap keeps no more of a packet
 
 
@@ -120,16 +121,18 @@ class Capture:
 
     def _chunks(self) -> Iterator[Chunk]:
         data = self._begin()
-        into = decode.Decoded(np.empty(STEP, PACKET), np.empty((STEP, 2), np.int64), self._skipped, self.wrapped)
         while True:
             at, why, view = 0, decode.FULL, np.frombuffer(data, np.uint8)
             while why != decode.MORE:
+                room = min(STEP, (len(data) - at) // SHORTEST_RECORD + 1)
+                into = decode.Decoded(
+                    np.empty(room, PACKET), np.empty((room, 2), np.int64), self._skipped, self.wrapped
+                )
                 at, count, why = decode.walk(
                     view, at, self._is_pcapng, self._big_endian, self._interfaces, into, self._mirrors
                 )
                 if count:
-                    packets = into.packets[:count].view(np.uint8).copy()  # far quicker than field by field
-                    yield Chunk(packets.view(PACKET), into.payloads[:count].copy(), view)
+                    yield Chunk(into.packets[:count], into.payloads[:count], view)
                 if why == decode.DAMAGED:
                     raise DamagedStreamError
                 if why == decode.HEADER:

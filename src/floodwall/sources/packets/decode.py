@@ -8,7 +8,7 @@ from floodwall.records.schema import Array
 from floodwall.sources.packets.frames import ETHERNET, IPV4, UNTIMED, count_tags, decode_frame
 from floodwall.sources.packets.mirrors import could_mirror, look_inside
 from floodwall.sources.packets.wire import be16
-from floodwall.support.compiling import compiled, inlined
+from floodwall.support.compiling import borrowed, compiled, inlined
 
 # Why `walk` stopped.
 MORE, FULL, HEADER, DAMAGED = range(4)
@@ -55,7 +55,8 @@ def walk(data: Any, at: int, blocks: bool, big: bool, interfaces: Any, into: Any
     `interfaces` has a row each: link type, ticks a second, and seconds to add. With no tables in `mirrors`, tunnels
     are left closed.
     """
-    count, out, payloads, skipped, wrapped = 0, into.packets, into.payloads, into.skipped, into.wrapped
+    data, out, wrapped = borrowed(data), borrowed(into.packets), borrowed(into.wrapped)
+    count, payloads, skipped = 0, into.payloads, into.skipped
     opens_tunnels = len(mirrors.senders) > 0
     while count < len(out):
         if at + (12 if blocks else 16) > len(data):

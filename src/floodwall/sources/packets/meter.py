@@ -14,11 +14,10 @@ import numpy as np
 from floodwall.records.flows import ENDPOINTS, FIN, RST
 from floodwall.records.normalise import PADDING
 from floodwall.records.schema import FLOW_TIMEOUT, TCP, Array
-from floodwall.support.compiling import compiled, inlined
+from floodwall.support.compiling import AHEAD, compiled, inlined, prefetch
 
 MAX_FLOWS = 1 << 20
 STEP = 1 << 16  # packets a call; the ring has this many spare slots, so none is reused before it is read
-AHEAD = 64  # packets
 
 ENTRY = np.dtype(
     [
@@ -60,16 +59,14 @@ def _hash_end(hi: Any, lo: Any, port: Any, salt: Any) -> Any:
 
 
 @inlined
-def _side(flow: Any, packet: Any) -> int:
-    """0 if the packet goes the flow's way, 1 if the other way, -1 if it belongs elsewhere."""
-    if flow.protocol != packet.protocol:
-        return -1
-    source = (packet.src_lo, packet.src_hi, packet.src_port)
-    destination = (packet.dst_lo, packet.dst_hi, packet.dst_port)
-    opener, other = (flow.src_lo, flow.src_hi, flow.src_port), (flow.dst_lo, flow.dst_hi, flow.dst_port)
-    if source == opener and destination == other:
-        return 0
-    return 1 if source == other and destination == opener else -1
+def _ways(flow: Any, packet: Any) -> tuple[bool, bool]:
+    """Whether the packet goes the flow's way, and whether the other way. It has no branch, as `_add` has few."""
+    along = (packet.src_lo ^ flow.src_lo) | (packet.src_hi ^ flow.src_hi) | (packet.src_port ^ flow.src_port)
+    along |= (packet.dst_lo ^ flow.dst_lo) | (packet.dst_hi ^ flow.dst_hi) | (packet.dst_port ^ flow.dst_port)
+    against = (packet.src_lo ^ flow.dst_lo) | (packet.src_hi ^ flow.dst_hi) | (packet.src_port ^ flow.dst_port)
+    against |= (packet.dst_lo ^ flow.src_lo) | (packet.dst_hi ^ flow.src_hi) | (packet.dst_port ^ flow.src_port)
+    is_same_protocol = flow.protocol == packet.protocol
+    return is_same_protocol & (along == 0), is_same_protocol & (against == 0)
 
 
 @inlined
@@ -83,81 +80,82 @@ def _open(flow: Any, packet: Any, ends: Any) -> None:
 
 @inlined
 def _add(flow: Any, packet: Any, side: int) -> None:
+    """Conditions multiply here, since the processor would guess wrong at every other branch."""
     gap = max(packet.time - flow.end, 0)  # a packet out of order counts as simultaneous
     flow.end += gap
-    flow.gap_max = max(flow.gap_max, gap)
+    flow.gap_max = max(flow.gap_max, np.float32(gap))
     flow.gap_squares += float(gap) ** 2
-    now = flow.end - flow.start
-    if flow.packets[side] == 0:
-        flow.first[side], flow.len_min[side] = now, packet.length
-    else:
-        gap = now - flow.last[side]
-        flow.side_gap_max[side] = max(flow.side_gap_max[side], gap)
-        if side == 0:
-            flow.fwd_gap_squares += float(gap) ** 2
-            if not packet.flags & RST:
-                flow.later_flags |= packet.flags
+    now, is_first, is_forward = flow.end - flow.start, flow.packets[side] == 0, side == 0
+    side_gap = (now - flow.last[side]) * (not is_first)
+    flow.first[side] += now * is_first
     flow.last[side] = now
+    flow.side_gap_max[side] = max(flow.side_gap_max[side], side_gap)
+    flow.fwd_gap_squares += float(side_gap * is_forward) ** 2
     flow.packets[side] += 1
     flow.flags[side] |= packet.flags
-    if side == 1 and packet.length > PADDING and not flow.served:
-        flow.served = flow.end
-    flow.len_min[side] = min(flow.len_min[side], packet.length)
+    flow.later_flags |= packet.flags * (is_forward & (not is_first) & (packet.flags & RST == 0))
+    flow.served += flow.end * ((not is_forward) & (packet.length > PADDING) & (flow.served == 0))
+    flow.len_min[side] = min(flow.len_min[side] + packet.length * is_first, packet.length)
     flow.len_max[side] = max(flow.len_max[side], packet.length)
     flow.bytes[side] += packet.length
     flow.len_squares[side] += float(packet.length) ** 2
 
 
 @inlined
-def _look_ahead(packets: Any, first: int, ring: Any, buckets: Any, salt: Any, places: Any) -> int:
-    """Find the next packets' buckets. Reading their flows here too lets the waits for memory overlap."""
-    count, touched = min(len(places), len(packets) - first), 0
-    for at in range(count):
-        packet = packets[first + at]
+def _buckets_of(packets: Any, count: int, salt: Any) -> Array:
+    """With room at the end, for looking ahead."""
+    places = np.zeros(len(packets) + 2 * AHEAD, np.uint32)
+    for at in range(len(packets)):
+        packet = packets[at]
         both = _hash_end(packet.src_hi, packet.src_lo, packet.src_port, salt)
         both += _hash_end(packet.dst_hi, packet.dst_lo, packet.dst_port, salt)
-        places[at] = both & np.uint64(len(buckets) - 1)
-        touched += buckets[places[at]]
-    for at in range(count):
-        flow = ring[np.uint64(buckets[places[at]]) % np.uint64(len(ring))]
-        touched += flow.src_port + flow.end + flow.first[1] + np.int64(flow.len_squares[1])
-    return touched
+        places[at] = both & np.uint64(count - 1)
+    return places
+
+
+@inlined
+def slot_of(number: int, size: int) -> Any:
+    """Where a flow is in a ring of this size."""
+    return np.uint64(number) % np.uint64(size)
 
 
 @compiled(nogil=True)
-def _feed(packets: Any, ring: Any, buckets: Any, state: Any, salt: Any, numbers: Any) -> int:
-    size, blank, places, touched = len(ring), np.zeros(1, ring.dtype), np.empty(AHEAD, np.int64), 0
+def _feed(packets: Any, ring: Any, buckets: Any, state: Any, salt: Any, numbers: Any) -> None:
+    size, blank, places = len(ring), np.zeros(1, ring.dtype), _buckets_of(packets, len(buckets), salt)
     tail, head = state[_TAIL], state[_HEAD]
-    oldest = ring[tail % size]
+    oldest = ring[slot_of(tail, size)]
     for at in range(len(packets)):
+        prefetch(buckets, places[at + 2 * AHEAD])
+        coming = buckets[places[at + AHEAD]]
+        prefetch(ring, slot_of(coming if coming > head - size else 0, size))
+
         packet = packets[at]
-        if at % AHEAD == 0:
-            touched += _look_ahead(packets, at, ring, buckets, salt, places)
         # The absolute value copes with captures that were joined out of order.
         while tail < head and abs(packet.time - oldest.start) > FLOW_TIMEOUT:
             tail += 1
-            oldest = ring[tail % size]
+            oldest = ring[slot_of(tail, size)]
 
-        bucket = places[at % AHEAD]
+        bucket = places[at]
         number, side, flow = buckets[bucket], -1, oldest
         while number > max(head - size, 0):
-            flow = ring[np.uint64(number) % np.uint64(size)]
-            side = _side(flow, packet)
-            if side >= 0:
+            flow = ring[slot_of(number, size)]
+            along, against = _ways(flow, packet)
+            if along | against:
+                side = 1 - along
                 break
             number = flow.older
 
         unfinished = side >= 0 and not flow.closed
         if unfinished and number >= tail and abs(packet.time - flow.start) <= FLOW_TIMEOUT:
             _add(flow, packet, side)
-            flow.closed = packet.protocol == TCP and packet.flags & FIN != 0
+            flow.closed = (packet.protocol == TCP) & (packet.flags & FIN != 0)
         else:
             if head - tail == size - STEP:
                 state[_EVICTED] += not oldest.closed
                 tail += 1
-                oldest = ring[tail % size]
-            ring[head % size] = blank[0]
-            fresh = ring[head % size]
+                oldest = ring[slot_of(tail, size)]
+            ring[slot_of(head, size)] = blank[0]
+            fresh = ring[slot_of(head, size)]
             # A flow that continues a timed-out one keeps its orientation, whoever speaks first.
             if unfinished:
                 _open(fresh, packet, flow)
@@ -167,9 +165,8 @@ def _feed(packets: Any, ring: Any, buckets: Any, state: Any, salt: Any, numbers:
             fresh.sequel, side = side >= 0, 0
             fresh.older, buckets[bucket] = buckets[bucket], head
             number, head = head, head + 1
-        numbers[at] = -number if side else number
+        numbers[at] = number * (1 - 2 * side)
     state[_TAIL], state[_HEAD] = tail, head
-    return touched  # or the compiler would leave those reads out
 
 
 class Meter:
@@ -196,18 +193,20 @@ class Meter:
             raise ValueError(f"expected at most {STEP} packets, got {len(packets)}")
         tail, numbers = self._state[_TAIL], np.empty(len(packets), np.int64)
         _feed(packets, self.ring, self._buckets, self._state, self._salt, numbers)
-        return numbers, self.peek(np.arange(tail, self._state[_TAIL]))
+        return numbers, self._copy(tail, self._state[_TAIL])
 
-    def peek(self, numbers: Array) -> Array:
-        """The state so far of flows that the last `feed` named."""
-        return self.ring.take(numbers % len(self.ring))
+    def _copy(self, first: int, end: int) -> Array:
+        """The flows with these numbers."""
+        as_bytes, start = self.ring.view(f"V{ENTRY.itemsize}"), first % len(self.ring)  # far quicker than by field
+        stop = start + end - first
+        return np.concatenate([as_bytes[start:stop], as_bytes[: max(stop - len(self.ring), 0)]]).view(ENTRY)
 
     def drain(self) -> Iterator[Array]:
         """Finish every open flow."""
         tail, head = self._state[_TAIL], self._state[_HEAD]
         self._state[_TAIL] = head
         for start in range(tail, head, STEP):
-            yield self.peek(np.arange(start, min(start + STEP, head)))
+            yield self._copy(start, min(start + STEP, head))
 
     def run(self, chunks: Iterable[Array]) -> Iterator[Array]:
         """Every flow in a stream of packets."""
