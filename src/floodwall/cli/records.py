@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from floodwall.cli.options import AsJson, Inputs, InputsOrServed, ModelVersion, Output, Version
+from floodwall.support.startup import keep_freed_memory
 from floodwall.workspace.folder import Workspace
 
 if TYPE_CHECKING:
@@ -105,6 +106,7 @@ def score(
     from floodwall.support.output import STDOUT
     from floodwall.support.progress import say
 
+    keep_freed_memory()
     workspace = Workspace.find()
     bundle = Registry.of(workspace).open(model)
     named = len(paths) > 1 or paths[0].is_dir()

@@ -8,13 +8,16 @@ up to its right are those beyond its subtree, and those within it that fail its 
 1 to n just when it lands in leaf n. So if split k flips the bit that Gray code flips at k, the bits spell n.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
 
 from floodwall.records.schema import Array
-from floodwall.support.compiling import compiled
+from floodwall.support.compiling import CACHE_LINE, compiled
 
 WORDS = 64
 BLOCK = 64 * WORDS  # rows
@@ -113,17 +116,40 @@ def _bits_to_bytes(bits: Any, first: int) -> None:
                     upper[word] ^= differing
 
 
+@intrinsic
+def _split(_: Any, beyond: Any, before: Any, above: Any, right: Any, bit: Any) -> Any:
+    """On whole masks: right = beyond | before & above, and bit ^= right. A loop would first test them for overlap."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        mask = ir.VectorType(ir.IntType(64), WORDS).as_pointer()
+        beyond, before, above, right, bit = (
+            builder.bitcast(context.make_array(kind)(context, builder, array).data, mask)
+            for kind, array in zip(signature.args, arguments, strict=True)
+        )
+        load = partial(builder.load, align=8)
+        rows = builder.or_(load(beyond), builder.and_(load(before), load(above)))
+        builder.store(rows, right, align=8)
+        builder.store(builder.xor(load(bit), rows), bit, align=8)
+
+    return types.void(beyond, before, above, right, bit), emit
+
+
+@njit(inline="always")
+def _blank_masks(count: int) -> Any:
+    """Each begins a cache line."""
+    room = np.zeros(count * WORDS + CACHE_LINE // 8, np.uint64)
+    first = -np.int64(room.ctypes.data) % CACHE_LINE // 8
+    return room[first : first + count * WORDS].reshape(count, WORDS)
+
+
 @njit(inline="always")
 def _find_leaves(plan: Any, tree: int, above: Any, right_of: Any, bits: Any) -> None:
     """Leave each row's Gray code in `bits`: its low byte in the first eight masks, and any high byte in the rest."""
     used = 16 if plan.first_value[tree + 1] - plan.first_value[tree] > 256 else 8
-    bits[:used] = 0
+    bits[:used], splits = 0, plan.splits
     for at in range(plan.first_split[tree], plan.first_split[tree + 1]):
-        edge, before, beyond, slot, bit = plan.splits[at]
-        for word in range(WORDS):
-            rows = right_of[beyond, word] | right_of[before, word] & above[edge, word]
-            right_of[slot, word] = rows
-            bits[bit, word] ^= rows
+        edge, before, beyond = splits[U(at), 0], splits[U(at), 1], splits[U(at), 2]
+        _split(right_of[beyond], right_of[before], above[edge], right_of[splits[U(at), 3]], bits[splits[U(at), 4]])
     for first in range(0, used, 8):
         _bits_to_bytes(bits, first)
 
@@ -131,8 +157,8 @@ def _find_leaves(plan: Any, tree: int, above: Any, right_of: Any, bits: Any) -> 
 @compiled(nogil=True)
 def sum_trees(x: Any, plan: Any) -> Any:
     """From [features, rows] to each row's leaves, added in float32 and in order, just as ONNX Runtime adds them."""
-    above, bits = np.empty((len(plan.edges), WORDS), np.uint64), np.empty((4, 16, WORDS), np.uint64)
-    right_of = np.zeros((plan.splits[:, 3].max() + 1, WORDS), np.uint64)
+    above, bits = _blank_masks(len(plan.edges)), _blank_masks(4 * 16).reshape(4, 16, WORDS)
+    right_of = _blank_masks(plan.splits[:, 3].max() + 1)
     right_of[_ALL] = ~U(0)
     codes, sums = bits.reshape(4, -1).view(np.uint8), np.empty(BLOCK, np.float32)
     out, firsts = np.empty(x.shape[1], np.float32), plan.first_value

@@ -22,7 +22,11 @@ class Model:
 
     def __init__(self, graph: bytes, features: Sequence[str]) -> None:
         self.graph, self.features = graph, features
-        self._plain, self._until_bulk = session(graph), WORTH_LOADING
+        self._until_bulk = WORTH_LOADING
+
+    @cached_property
+    def _plain(self) -> Run:
+        return session(self.graph)
 
     @cached_property
     def _bulk(self) -> Run:
@@ -30,9 +34,13 @@ class Model:
 
         return for_many_rows(self.graph) or self._plain
 
+    def expect_many_rows(self) -> None:
+        self._until_bulk = 0
+
     def warm(self) -> "Model":
         """Load now what a long-lived caller would otherwise wait for later."""
-        self._until_bulk = 0
+        self.expect_many_rows()
+        self.output(dict.fromkeys(self.features, np.zeros(1, np.float32)))
         self.output(dict.fromkeys(self.features, np.zeros(BULK_ROWS, np.float32)))
         return self
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
+from threading import Lock
 
 import polars as pl
 
@@ -19,7 +20,7 @@ from floodwall.support.progress import track
 from floodwall.workspace.folder import Workspace
 
 CARRIED = tuple(name for name in DETAILS if name not in ("label", "handshake"))
-
+_OPENING = Lock()  # or each thread would open a bundle of its own
 
 Situate = Callable[[Path], Iterator[Batch] | None]  # a whole stream's records with their context, or None for a table
 
@@ -41,11 +42,14 @@ def _frames(bundle: Bundle, explain: bool, piece: Piece) -> Iterator[pl.DataFram
 @lru_cache(maxsize=1)
 def _opened(folder: Path) -> Bundle:
     folder.stat()  # a worker that cannot see it must not call it corrupt
-    return Bundle.open(folder)
+    (bundle := Bundle.open(folder)).model.expect_many_rows()
+    return bundle
 
 
 def _frames_by(folder: Path, explain: bool, piece: Piece) -> Iterator[pl.DataFrame]:
-    return _frames(_opened(folder), explain, piece)
+    with _OPENING:
+        bundle = _opened(folder)
+    return _frames(bundle, explain, piece)
 
 
 def _scored(

@@ -21,6 +21,7 @@ from floodwall.service.bodies import tables_in
 from floodwall.service.limits import Limits
 from floodwall.sources.tables.reader import to_batch
 from floodwall.support.processes import end_with
+from floodwall.support.startup import keep_freed_memory
 from floodwall.workspace.folder import Workspace
 from floodwall.workspace.params import Params
 
@@ -89,4 +90,5 @@ class Service(bentoml.Service):
 
         if self._is_worker:
             end_with(os.getppid())  # or it would keep the port after its supervisor was killed
+            keep_freed_memory()
         return build_app(super().to_asgi(is_main), self.registry, self._params, self._traffic)

@@ -21,7 +21,7 @@ from floodwall.sources.tables.logs import log_of
 from floodwall.sources.tables.table import IRREGULAR_ROWS, Choose, Table, holds_numbers
 from floodwall.support.errors import InputError, TooLargeError
 
-PIECE_BYTES, MAX_PIECE_BYTES = 2 << 20, 8 << 20
+SLICE_BYTES, PIECE_BYTES, MAX_PIECE_BYTES = 1 << 16, 2 << 20, 8 << 20
 MAX_HEADINGS = 1000
 
 _OPENING, _BETWEEN = re.compile(rb'\s*\{\s*"records"\s*:\s*\['), re.compile(rb"\}\s*,(?=\s*\{)")
@@ -40,20 +40,34 @@ def _column(name: str, values: list[Any]) -> pl.Series | Array:
 
 
 @lru_cache(maxsize=16)
-def _regular_parser(headings: tuple[str, ...], choose: Choose) -> Callable[[bytes], dict[str, Any]]:
+def _regular_parser(headings: tuple[str, ...], choose: Choose) -> Callable[[bytes, bytes], dict[str, Any]]:
     """The fast way. It raises unless all records have just these keys, with plain numbers where numbers belong."""
     fields, wanted = {f"f{at}": heading for at, heading in enumerate(headings)}, choose(headings)
     numbers = {column: at for column, at in wanted.items() if holds_numbers(column)}
     kinds = [(field, float if at in numbers.values() else Any) for at, field in enumerate(fields)]
     record: Any = msgspec.defstruct("Record", kinds, rename=fields, forbid_unknown_fields=True, gc=False)
-    decoder = msgspec.json.Decoder(msgspec.defstruct("Request", [("records", list[record])]))
+    of_list = msgspec.json.Decoder(list[record])
+    of_request: Any = msgspec.json.Decoder(msgspec.defstruct("Request", [("records", list[record])]))
     numbers_of, pack = itemgetter(*numbers.values()), struct.Struct(f"{len(numbers)}d").pack
+    has_only_numbers = list(numbers.values()) == list(range(len(headings)))
 
-    def parse(document: bytes) -> dict[str, Any]:
-        records = decoder.decode(document).records  # type: ignore[attr-defined]
-        packed = b"".join(starmap(pack, map(numbers_of, map(astuple, records))))  # NumPy takes twice as long
-        texts = {name: _texts(map(attrgetter(f"f{at}"), records)) for name, at in wanted.items() if name not in numbers}
-        return dict(zip(numbers, np.frombuffer(packed).reshape(-1, len(numbers)).T, strict=True)) | texts
+    def slices(document: bytes, opening: bytes) -> Iterator[list[Any]]:
+        """Python's objects for a slice fit the processor's cache, and their memory serves the next slice too."""
+        start, view = len(opening), memoryview(document)
+        while cut := _BETWEEN.search(document, start + SLICE_BYTES):
+            yield of_list.decode(b"[%b]" % view[start : cut.start() + 1])
+            start = cut.end()
+        yield of_request.decode(opening + view[start:]).records
+
+    def parse(document: bytes, opening: bytes) -> dict[str, Any]:
+        packed, texts = bytearray(), {name: list[Any]() for name in wanted if name not in numbers}
+        for records in slices(document, opening):
+            rows = map(astuple, records)
+            packed += b"".join(starmap(pack, rows if has_only_numbers else map(numbers_of, rows)))  # NumPy is slower
+            for name, values in texts.items():
+                values += map(attrgetter(f"f{wanted[name]}"), records)
+        columns = dict(zip(numbers, np.frombuffer(packed).reshape(-1, len(numbers)).T, strict=True))
+        return columns | {name: _texts(values) for name, values in texts.items()}
 
     return parse
 
@@ -73,7 +87,7 @@ class _Parser:
                     and not log_of(headings)
                     and self._seen.keys() <= first.keys()
                 ):
-                    columns = _regular_parser(headings, self._choose)(document)
+                    columns = _regular_parser(headings, self._choose)(document, opening[0])
                     self._seen |= first
                     return Table(self._name, headings, columns)
         return None
@@ -113,11 +127,11 @@ def read_json_records(body: bytes, name: str, choose: Choose) -> Iterator[Table]
         start = opening.end()
         while cut := _BETWEEN.search(body, start + PIECE_BYTES, start + MAX_PIECE_BYTES):
             try:
-                yield from parse(b'{"records":[%b]}' % body[start : cut.start() + 1])
+                yield from parse(b'{"records":[%b]}' % memoryview(body)[start : cut.start() + 1])
             except ValueError:  # a cut inside a string or a nested value never parses; take the rest whole
                 break
             start = cut.end()
-        body = opening[0] + body[start : start + MAX_PIECE_BYTES]  # too much, if that leaves any out
+        body = opening[0] + memoryview(body)[start : start + MAX_PIECE_BYTES]  # too much, if that leaves any out
     if len(body) > MAX_PIECE_BYTES:
         raise TooLargeError(
             f'{name} is too large to parse: over 8 MB, JSON must be valid, start with "records", and hold flat objects.'
