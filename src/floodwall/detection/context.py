@@ -81,6 +81,27 @@ def _of_the_busiest(noted: Any, slots: Any, ends: Any, wanted: Any, out: Any) ->
         start = ends[run]
 
 
+@compiled(nogil=True)
+def _members(chosen: Any, rows: int, of_flow: Any, activity: Any) -> tuple[Array, Array]:
+    """The flows that sent packets to the `chosen` rows, and for each, its row's place among those."""
+    numbers, places, count = np.full(rows, -1), np.empty(len(of_flow), np.int64), 0
+    numbers[chosen] = np.arange(len(chosen))
+    for at, row in enumerate(of_flow):
+        places[count] = at
+        count += (numbers[row] >= 0) & (activity[at].packets > 0)
+    return places[:count], numbers[of_flow[places[:count]]]
+
+
+@compiled(nogil=True)
+def _write(noted: Any, slots: Any, tick: int, values: Any) -> None:
+    """From [values, slots]."""
+    for at, slot in enumerate(slots):
+        if slot != NOWHERE:
+            noted[slot].tick = tick
+            for value in range(len(values)):
+                noted[slot]["values"][value] = values[value, at]
+
+
 class Contexts:
     """Unless it is `for_a_whole_file`, the oldest rows are the first to make way, and otherwise the quietest."""
 
@@ -94,30 +115,27 @@ class Contexts:
 
     def _store(self, keys: Array, tick: int, values: Array) -> None:
         slots = self._table.slots(mix(keys ^ np.uint64(tick)), admit=True)
-        self._table.rows["tick"][slots], self._table.rows["values"][slots] = tick, values
-        self._table.rows[NOWHERE] = 0
+        _write(self._table.rows, slots, tick, values)
 
     def _values(self, rows: Rows, at: Array, window: Window, baselines: Baselines) -> Array:
-        """Those of hosts come first in `at`."""
-        is_host, rates, steadied = rows.level[at] == HOST, rows.rates[:, at], rows.steadied[:, at]
-        numbers = np.full(len(rows.code), -1)
-        numbers[at[is_host]] = np.arange(is_host.sum())
-        members = np.flatnonzero((numbers[rows.of_flow[HOST]] >= 0) & (window.packets > 0))
-        shape = Members(window, members, numbers[rows.of_flow[HOST, members]])
-        packets, slot = np.maximum(rates[Measure.PACKETS], steadied[Measure.PACKETS]), rows.slot[at]
+        """[values, rows]. Those of hosts come first in `at`."""
+        is_host, rates = rows.level[at] == HOST, rows.rates.T.take(at, axis=0).T
+        shape = Members(window, *_members(at[is_host], len(rows.code), rows.of_flow[HOST], window.activity))
+        of_prefixes, total = rows.hosts[at[~is_host]], rows.total[at]
+        packets, slot = np.maximum(rates[Measure.PACKETS], rows.steadied[Measure.PACKETS, at]), rows.slot[at]
         values = {
             "packets": packets,
             "sustained": baselines.sustained(slot)[Measure.PACKETS],
             "flows": rates[Measure.NEW],
             "surge": packets / (baselines.peaks(slot)[Measure.PACKETS] + 10) * (rows.history[at] > FIRST_LOOK),
-            "senders": np.concatenate([shape.senders(), rows.hosts[at[~is_host]]]),
+            "senders": np.concatenate([shape.senders(), of_prefixes]),
             "size": rates[Measure.BYTES] / rates[Measure.PACKETS],
-            "sizes": np.resize(shape.sizes(), len(at)),
-            "answered": np.resize(shape.answered(), len(at)),
-            "all_packets": np.maximum(rows.rates[Measure.PACKETS, rows.total[at]], packets),
-            "connections": rows.steadied[Measure.PRODUCTIVE, rows.total[at]],
+            "sizes": np.concatenate([shape.sizes(), of_prefixes * 0]),
+            "answered": np.concatenate([shape.answered(), of_prefixes * 0]),
+            "all_packets": np.maximum(rows.rates[Measure.PACKETS, total], packets),
+            "connections": rows.steadied[Measure.PRODUCTIVE, total],
         }
-        return np.column_stack([values[name] for name in _OF_HOST])
+        return np.array([values[name] for name in _OF_HOST], np.float32)
 
     def keep(self, rows: Rows, window: Window, baselines: Baselines, wanted: Array | bool = True) -> None:
         """From rows that have been made already."""

@@ -34,11 +34,13 @@ def _tally(
     numbers: Any, packets: Any, times: Any, start: int, places: Any, active: Any, activity: Any, count: int
 ) -> int:
     """`places` has each flow's place among the `active` ones, by its slot in the meter. An old one is not believed."""
+    blank = np.zeros(1, ACTIVITY)
     for at in range(len(numbers)):
         number, packet = abs(numbers[at]), packets[at]
         slot = slot_of(number, len(places))
         if places[slot] >= count or active[places[slot]] != number:
-            places[slot], active[count], count = count, number, count + 1
+            places[slot], active[count], activity[count] = count, number, blank[0]
+            count += 1
         flow = activity[places[slot]]
         is_reply = numbers[at] < 0  # it multiplies, since a branch would be guessed wrong half of the time
         flow.replies += is_reply
@@ -64,6 +66,13 @@ def _as_they_are_now(ring: Any, active: Any, activity: Any, start: int, first_ne
     return flows
 
 
+def _with_room(kept: Array, rows: int) -> Array:
+    """The rest is not yet filled in."""
+    grown = np.empty(rows, kept.dtype)
+    grown.view(np.uint8)[: kept.nbytes] = kept.view(np.uint8)  # far quicker than field by field
+    return grown
+
+
 class _Pending:
     """A window that is not yet due."""
 
@@ -81,9 +90,9 @@ class _Pending:
         if self.length < TICK or self.is_closed:
             return
         if (needed := self._count + len(numbers)) > len(self._active):
-            room, kept = max(needed, 2 * len(self._active)), self._activity[: self._count]
-            self._active, self._activity = np.resize(self._active, room), np.zeros(room, ACTIVITY)
-            self._activity.view(np.uint8)[: kept.nbytes] = kept.view(np.uint8)
+            room = 2 * needed
+            self._active = _with_room(self._active[: self._count], room)
+            self._activity = _with_room(self._activity[: self._count], room)
         self._count = _tally(numbers, packets, times, self.start, places, self._active, self._activity, self._count)
         self.packets += len(numbers)
         if next_number - self.first_new > MAX_NEW_FLOWS or self.packets > MAX_PACKETS:

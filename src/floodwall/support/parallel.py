@@ -1,10 +1,11 @@
 """Spreading pieces of work over this machine's cores."""
 
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import repeat, takewhile
+from itertools import chain, repeat, takewhile
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -12,6 +13,7 @@ R = TypeVar("R")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 MAX_THREADS = 4  # each holds a piece in memory, and Polars has threads of its own
+TURN_SECONDS = 0.005  # of work that is handed over at once, since waking another thread has a cost
 
 
 def in_order(submit: Callable[[T], Any], result: Callable[[Any], R], items: Iterable[T], ahead: int) -> Iterator[R]:
@@ -35,13 +37,26 @@ def on_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         pool.shutdown(cancel_futures=True)
 
 
-def read_ahead(items: Iterable[T]) -> Iterator[T]:
-    """The same items, none of which may be None, made on another core while the caller works on earlier ones."""
-    pool = ThreadPoolExecutor(1)
+def _in_turns(items: Iterable[T]) -> Iterator[list[T]]:
+    """What is made in each turn. What came before an error is given first."""
+    turn, due = list[T](), time.monotonic() + TURN_SECONDS
     try:
-        made = in_order(
-            lambda rest: pool.submit(next, rest, None), lambda future: future.result(), repeat(iter(items)), 3
-        )
-        yield from takewhile(lambda item: item is not None, made)
+        for item in items:
+            turn.append(item)
+            if time.monotonic() >= due:
+                yield turn
+                turn, due = [], time.monotonic() + TURN_SECONDS
+    except Exception:
+        yield turn
+        raise
+    yield turn
+
+
+def read_ahead(items: Iterable[T]) -> Iterator[T]:
+    """The same items, made on another core while the caller works on earlier ones."""
+    pool, turns = ThreadPoolExecutor(1), repeat(_in_turns(items))
+    try:
+        made = in_order(lambda rest: pool.submit(next, rest, None), lambda future: future.result(), turns, 3)
+        yield from chain.from_iterable(takewhile(lambda turn: turn is not None, made))
     finally:
         pool.shutdown(cancel_futures=True)

@@ -169,6 +169,14 @@ def _feed(packets: Any, ring: Any, buckets: Any, state: Any, salt: Any, numbers:
     state[_TAIL], state[_HEAD] = tail, head
 
 
+@compiled(nogil=True)
+def _flows_between(ring: Any, first: int, end: int) -> Array:
+    flows = np.empty(end - first, ring.dtype)
+    for at in range(len(flows)):
+        flows[at] = ring[slot_of(first + at, len(ring))]
+    return flows
+
+
 class Meter:
     """Holds at most `max_flows` flows, and hands back finished ones in order of their start."""
 
@@ -193,20 +201,14 @@ class Meter:
             raise ValueError(f"expected at most {STEP} packets, got {len(packets)}")
         tail, numbers = self._state[_TAIL], np.empty(len(packets), np.int64)
         _feed(packets, self.ring, self._buckets, self._state, self._salt, numbers)
-        return numbers, self._copy(tail, self._state[_TAIL])
-
-    def _copy(self, first: int, end: int) -> Array:
-        """The flows with these numbers."""
-        as_bytes, start = self.ring.view(f"V{ENTRY.itemsize}"), first % len(self.ring)  # far quicker than by field
-        stop = start + end - first
-        return np.concatenate([as_bytes[start:stop], as_bytes[: max(stop - len(self.ring), 0)]]).view(ENTRY)
+        return numbers, _flows_between(self.ring, tail, self._state[_TAIL])
 
     def drain(self) -> Iterator[Array]:
         """Finish every open flow."""
         tail, head = self._state[_TAIL], self._state[_HEAD]
         self._state[_TAIL] = head
         for start in range(tail, head, STEP):
-            yield self._copy(start, min(start + STEP, head))
+            yield _flows_between(self.ring, start, min(start + STEP, head))
 
     def run(self, chunks: Iterable[Array]) -> Iterator[Array]:
         """Every flow in a stream of packets."""

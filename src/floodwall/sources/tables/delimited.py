@@ -21,6 +21,7 @@ from floodwall.support.errors import InputError
 
 CHUNK_BYTES = 16 << 20
 MAX_ROW_BYTES = 1 << 20
+COUNTED_BYTES = 1 << 18  # at a time, which fit the processor's cache
 
 # Zeek's comments, and the summary that ends nfdump's output.
 _REMARKS = re.compile(rb"(?m)^(\s*#(?!fields).*|Summary\s+flows,.*\n.*|No matching flows.*)\n?")
@@ -69,10 +70,10 @@ def _read_line(stream: IO[bytes], name: str) -> bytes:
     return line
 
 
-def _count(chunk: bytes, character: str) -> int:
-    """Several times quicker than bytes.count, and other threads may run meanwhile."""
-    text, step = np.frombuffer(chunk, np.uint8), 1 << 18
-    return sum(int(np.count_nonzero(text[at : at + step] == ord(character))) for at in range(0, len(text), step))
+def _counts(chunk: bytes, characters: str) -> list[int]:
+    """Of each. Several times quicker than bytes.count, and other threads may run meanwhile."""
+    parts = np.array_split(np.frombuffer(chunk, np.uint8), len(chunk) // COUNTED_BYTES + 1)
+    return np.sum([[np.count_nonzero(part == ord(one)) for one in characters] for part in parts], axis=0).tolist()
 
 
 def _ends_within_quotes(chunk: bytes, separator: str) -> bool:
@@ -87,9 +88,10 @@ def _ends_within_quotes(chunk: bytes, separator: str) -> bool:
 def _regular(chunk: bytes, header: Header, wanted: dict[str, int]) -> pl.DataFrame | None:
     """The fast way, or None unless every line is a whole row."""
     width, separator = len(header.headings), header.separator
-    lines = _count(chunk, "\n") + (not chunk.endswith(b"\n"))
+    line_ends, separators = _counts(chunk, "\n" + separator)
+    lines = line_ends + (not chunk.endswith(b"\n"))
     # Before parsing, since Polars would give each short line a whole row's room.
-    if _count(chunk, separator) != lines * (width - 1) or _ends_within_quotes(chunk, separator):
+    if separators != lines * (width - 1) or _ends_within_quotes(chunk, separator):
         return None
     # Other separators come with other number formats, which the reader converts from text.
     numbers = {at for name, at in wanted.items() if holds_numbers(name) and separator == ","}

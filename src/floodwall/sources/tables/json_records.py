@@ -25,6 +25,7 @@ SLICE_BYTES, PIECE_BYTES, MAX_PIECE_BYTES = 1 << 16, 2 << 20, 8 << 20
 MAX_HEADINGS = 1000
 
 _OPENING, _BETWEEN = re.compile(rb'\s*\{\s*"records"\s*:\s*\['), re.compile(rb"\}\s*,(?=\s*\{)")
+_ANOTHER_FIELD = re.compile(rb'\}\s*\]\s*,\s*"')  # after the records, whose own objects are no records
 _NUMBER_KINDS = {int, float, type(None)}
 
 
@@ -53,11 +54,11 @@ def _regular_parser(headings: tuple[str, ...], choose: Choose) -> Callable[[byte
 
     def slices(document: bytes, opening: bytes) -> Iterator[list[Any]]:
         """Python's objects for a slice fit the processor's cache, and their memory serves the next slice too."""
-        start, view = len(opening), memoryview(document)
+        start = len(opening)
         while cut := _BETWEEN.search(document, start + SLICE_BYTES):
-            yield of_list.decode(b"[%b]" % view[start : cut.start() + 1])
+            yield of_list.decode(b"[%b]" % document[start : cut.start() + 1])
             start = cut.end()
-        yield of_request.decode(opening + view[start:]).records
+        yield of_request.decode(opening + document[start:]).records
 
     def parse(document: bytes, opening: bytes) -> dict[str, Any]:
         packed, texts = bytearray(), {name: list[Any]() for name in wanted if name not in numbers}
@@ -126,8 +127,10 @@ def read_json_records(body: bytes, name: str, choose: Choose) -> Iterator[Table]
     if len(body) > PIECE_BYTES and (opening := _OPENING.match(body)):
         start = opening.end()
         while cut := _BETWEEN.search(body, start + PIECE_BYTES, start + MAX_PIECE_BYTES):
+            if body.find(b"]", start, cut.end()) >= 0 and _ANOTHER_FIELD.search(body, start, cut.end()):
+                break
             try:
-                yield from parse(b'{"records":[%b]}' % memoryview(body)[start : cut.start() + 1])
+                yield from parse(b"".join([opening[0], memoryview(body)[start : cut.start() + 1], b"]}"]))
             except ValueError:  # a cut inside a string or a nested value never parses; take the rest whole
                 break
             start = cut.end()

@@ -96,7 +96,9 @@ class Table:
             # Cut before anything copies it: Parquet and Arrow store a long value once, however many rows have it.
             if values.dtype in (pl.Categorical, pl.Enum):
                 values = values.cat.slice(0, MAX_CELL_CHARACTERS)
-            return values.cast(pl.String).str.head(MAX_CELL_CHARACTERS).str.strip_chars()
+            values = values.cast(pl.String)
+            is_too_long = (values.str.len_bytes() > MAX_CELL_CHARACTERS).any()  # far quicker than to cut
+            return (values.str.head(MAX_CELL_CHARACTERS) if is_too_long else values).str.strip_chars()
         except pl.exceptions.PolarsError:
             title = title_of(name)
             raise InputError(
