@@ -158,7 +158,8 @@ class Observer:
         numbers = np.full(len(rows.code) + 1, -1)  # the last is for flows that are in no row
         numbers[at] = np.arange(len(at))
         in_row = numbers[rows.of_flow]
-        level, flow = np.nonzero((in_row >= 0) & (window.packets > 0))
+        # Not np.nonzero, whose arrays have another layout, and so another type to Numba, when there is one flow.
+        level, flow = np.divmod(np.flatnonzero((in_row >= 0) & (window.packets > 0)), in_row.shape[1])
         shape = shape_of(window, flow, in_row[level, flow], self._policy.known_bad)
         return Evidence(
             window=window,

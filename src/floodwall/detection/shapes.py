@@ -91,7 +91,8 @@ class Members:
         self.window, self._places, self.row = window, places, row
         self.activity, self._sampling = window.activity.take(places), window.sampling[places]
         self.samples = self.activity["packets"] / self._sampling
-        self.seen, self._is_sampled = np.bincount(row, self.samples), np.bincount(row, self._sampling > 1) > 0
+        self.seen = np.bincount(row, self.samples).astype(float)  # of no flows it gives integers, a new type to Numba
+        self._is_sampled = np.bincount(row, self._sampling > 1) > 0
 
     def number_of(self, values: Array) -> Array:
         parts = grouped(_within(self.row, values.astype(np.uint64, copy=False)))
