@@ -60,7 +60,8 @@ def _entries(database: Database, rest: str, *values: object) -> list[Entry]:
 
 
 def latest(database: Database, most: int = -1, skipped: int = 0) -> list[Entry]:
-    return _entries(database, "ORDER BY onset DESC LIMIT ? OFFSET ?", most, skipped)
+    chosen = "SELECT rowid FROM incidents ORDER BY onset DESC LIMIT ? OFFSET ?"  # which skips in the index alone
+    return _entries(database, f"WHERE incidents.rowid IN ({chosen}) ORDER BY onset DESC", most, skipped)
 
 
 def still_open(database: Database) -> list[Entry]:
