@@ -5,11 +5,16 @@ import re
 import time
 
 import httpx
+import jinja2
 import pytest
 from helpers import ROOT
 from live import SYNS, VICTIM, Traffic, calls, into_pipe, tool, watched_workspace, watching
 from playwright.sync_api import expect, sync_playwright
-from servers import wait_for
+from servers import free_port, wait_for
+
+from floodwall.service.console.hosting import console
+from floodwall.service.daemon.daemon import Daemon
+from floodwall.workspace.folder import Workspace
 
 pytestmark = pytest.mark.xdist_group("console")
 PHONE = {"width": 360, "height": 740}
@@ -97,6 +102,14 @@ def test_its_guards_and_that_every_alert_has_its_metric(tmp_path):
         assert daemon.get("/", auth=httpx.BasicAuth("anyone", "wrong")).status_code == 401
         assert daemon.get("/", auth=httpx.BasicAuth("anyone", "secret")).is_success
         assert daemon.get("/metrics", headers={"Authorization": "Bearer secret"}).is_success
+
+
+def test_no_request_waits_for_a_template_to_be_compiled(tmp_path, monkeypatch):
+    daemon = Daemon(Workspace(watched_workspace(tmp_path)), "nothing", as_json=False)
+    with console(daemon, "127.0.0.1", free_port()) as address:
+        monkeypatch.delattr(jinja2.Environment, "compile")
+        answers = [httpx.get(address + path, trust_env=False) for path in ("", "incidents", "incidents/a")]
+    assert [answer.status_code for answer in answers] == [200, 200, 404]
 
 
 def test_the_demo_shows_an_attack_come_and_go_within_a_minute_and_leaves_nothing(tmp_path):

@@ -134,6 +134,8 @@ class _Console:
 
 
 def build_app(daemon: "Daemon") -> Starlette:
+    for template in _PAGES.list_templates(["html"]):  # or the first request waits for them to be compiled
+        _PAGES.get_template(template)
     console, script = _Console(daemon), Path(__file__).with_name("templates") / "console.js"
     routes = [
         Route("/", console.first_screen),
