@@ -1,10 +1,13 @@
 """Making export datagrams, from the specifications and with nothing of the decoders'."""
 
 import ipaddress
+import json
 import struct
 
 import numpy as np
 from pcaps import frames
+
+from floodwall.records.addresses import address_text
 
 NOW = 1_700_000_000
 COLLECTOR = "192.0.2.200"
@@ -126,6 +129,21 @@ def as_sflow(packets, rate, seed=0):
         for at, (time, frame, size) in enumerate(sampled)
     ]
     return capture((time, frame, len(frame)) for time, frame in made)
+
+
+def as_goflow2(packets, rate, seed=0):
+    """The JSON lines that goflow2 makes of such a switch's samples, less the fields that are not read."""
+    sampled, lines = packets[np.random.default_rng(seed).random(len(packets)) < 1 / rate], []
+    for time, src_hi, src_lo, dst_hi, dst_lo, src_port, dst_port, protocol, flags, _, _, size in sampled.tolist():
+        fields = {
+            **dict.fromkeys(("time_received_ns", "time_flow_start_ns", "time_flow_end_ns"), 1000 * time),
+            **{"type": "SFLOW_5", "sampling_rate": rate, "sampler_address": "192.0.2.9", "bytes": size, "packets": 1},
+            **{"src_addr": address_text(src_hi, src_lo), "dst_addr": address_text(dst_hi, dst_lo)},
+            **{"proto": {1: "ICMP", 6: "TCP", 17: "UDP"}[protocol], "src_port": src_port, "dst_port": dst_port},
+            **{"tcp_flags": flags * (protocol == 6), "icmp_type": flags * (protocol == 1)},
+        }
+        lines.append(json.dumps(fields, separators=(",", ":")) + "\n")
+    return "".join(lines).encode()
 
 
 FLOW_FIELDS = [(8, 4), (12, 4), (7, 2), (11, 2), (4, 1), (6, 1), (2, 4), (1, 8), (152, 8), (153, 8), (34, 4)]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 import subprocess
 import threading
 import time
@@ -11,8 +12,9 @@ import httpx
 import numpy as np
 import psutil
 import pytest
+from exports import sflow, sflow_sample
 from helpers import BIN, set_params
-from pcaps import pcap
+from pcaps import frames, pcap
 from servers import free_port, wait_for
 
 from floodwall.simulation import legitimate
@@ -94,15 +96,29 @@ def into_pipe(process, change=lambda packets: packets):
     return send
 
 
+def exporting(port, source="127.0.0.1"):
+    sender = socket.socket(type=socket.SOCK_DGRAM)
+    sender.bind((source, 0))
+    return lambda datagram: sender.sendto(datagram, ("127.0.0.1", port))
+
+
+def as_samples(port, agent, rate=8):
+    def send(packets):
+        sampled = [sflow_sample(frame, size, rate) for _, frame, size in frames(packets[::rate], "ethernet")]
+        for first in range(0, len(sampled) + 1, 10):
+            to_daemon(sflow(*sampled[first : first + 10], agent=agent))
+
+    to_daemon = exporting(port)
+    return send
+
+
 @contextmanager
-def watching(folder, *arguments, **options):
+def watching(folder, *arguments, command=(BIN / "floodwall",), **options):
     """Yields a client of its console, which also has its `process` and its `events`."""
     port, log, out = free_port(), folder / "watch.log", folder / "events"
     with log.open("ab") as errors, out.open("ab") as events:
         options = {"stdin": subprocess.PIPE, "stdout": events, "stderr": errors} | options
-        process = psutil.Popen(
-            [BIN / "floodwall", "watch", "--json", "--port", str(port), *arguments], cwd=folder, **options
-        )
+        process = psutil.Popen([*command, "watch", "--json", "--port", str(port), *arguments], cwd=folder, **options)
     try:
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=30) as client:
             wait_for(lambda: process.poll() is not None or client.get("/readyz").is_success, 200)

@@ -4,29 +4,30 @@ import json
 import os
 import resource
 import signal
-import socket
 import subprocess
 import time
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
-from exports import FLOW_FIELDS, as_sflow, data_set, message, sflow, sflow_sample, template
-from helpers import BIN, call, floodwall, floodwall_json, set_params
+from exports import FLOW_FIELDS, data_set, message, template
+from helpers import BIN, floodwall, floodwall_json, set_params
 from live import (
     NEIGHBOUR,
     REFLECTION,
     SYNS,
     VICTIM,
     Traffic,
+    as_samples,
     calls,
+    exporting,
     into_pipe,
     metric,
     stretch,
     watched_workspace,
     watching,
 )
-from pcaps import frames, pcap
+from pcaps import pcap
 from servers import free_port, wait_for, webhook
 
 from floodwall.detection import baseline_file
@@ -35,22 +36,6 @@ from floodwall.records.addresses import address_text
 from floodwall.simulation.attacks import Attack
 
 BAN, UNBAN = f"{VICTIM} ban", f"{VICTIM} unban"
-
-
-def exporting(port, source="127.0.0.1"):
-    sender = socket.socket(type=socket.SOCK_DGRAM)
-    sender.bind((source, 0))
-    return lambda datagram: sender.sendto(datagram, ("127.0.0.1", port))
-
-
-def as_samples(port, agent, rate=8):
-    def send(packets):
-        sampled = [sflow_sample(frame, size, rate) for _, frame, size in frames(packets[::rate], "ethernet")]
-        for first in range(0, len(sampled) + 1, 10):
-            to_daemon(sflow(*sampled[first : first + 10], agent=agent))
-
-    to_daemon = exporting(port)
-    return send
 
 
 def test_silence_a_clock_step_and_one_wrong_stamp_end_no_incident(tmp_path):
@@ -187,20 +172,6 @@ def test_two_hundred_victims_are_banned_at_once_though_no_output_is_read(tmp_pat
         assert "200 targets are under attack" in daemon.get("/").text
 
 
-def test_two_daemons_on_the_halves_raise_what_one_does_on_the_whole(tmp_path):
-    attacks = [SYNS, (REFLECTION, 1), (SYNS, 150), (Attack("ping flood", 900), 200)]
-    (tmp_path / "exports.pcap").write_bytes(as_sflow(stretch(attacks, 3, 1e9, 0), 4))
-
-    def raised(network):
-        (folder := tmp_path / network.replace("/", "-")).mkdir()
-        with (tmp_path / "exports.pcap").open("rb") as exports:
-            floodwall(watched_workspace(folder, detect={"own_networks": [network]}), "watch", "-", stdin=exports)
-        return {(one["victim"], *one["vectors"], one["packets"]) for one in floodwall_json(folder, "incidents")}
-
-    lower, upper, whole = map(raised, ("203.0.113.0/25", "203.0.113.128/25", "203.0.113.0/24"))
-    assert (len(lower), len(upper)) == (2, 2) and lower | upper == whole
-
-
 def test_on_a_full_disk_it_detects_and_pages_and_bans_only_once_it_can_write(tmp_path):
     with webhook() as (url, pages):
         folder = watched_workspace(tmp_path, operations={"webhook": url})
@@ -288,35 +259,3 @@ def test_bad_options_and_settings_are_named(tmp_path):
     (folder / "incidents/history.db").write_text("rubbish" * 100)
     assert "from a backup" in floodwall(folder, "incidents", expect=1).stderr
     assert "SYN flood" in floodwall(folder, "detect", "a.pcap").stdout
-
-
-NO_KERNEL_IS_NEW = """
-import sys, pathlib
-from numba.core.dispatcher import Dispatcher
-from floodwall.cli import main
-from floodwall.service.daemon import launching
-
-def kernels():
-    modules = [module for name, module in sys.modules.copy().items() if name.startswith("floodwall")]
-    found = [one for module in modules for one in vars(module).values() if isinstance(one, Dispatcher)]
-    return {(one.__name__, str(signature)) for one in found for signature in one.signatures}
-
-def warm_up(*arguments, real=launching.warm_up, **options):
-    real(*arguments, **options)
-    warmed.update(kernels())
-
-warmed, launching.warm_up = set(), warm_up
-try:
-    main()
-finally:
-    print("new kernels:", sorted(name for name, _ in kernels() - warmed))
-"""
-
-
-@pytest.mark.parametrize("source", ["packets", "sflow"])
-def test_no_kernel_is_compiled_or_loaded_once_it_is_ready(tmp_path, source):
-    packets = stretch([SYNS, REFLECTION], 3, time.time(), 0)
-    (tmp_path / "input").write_bytes(pcap(packets) if source == "packets" else as_sflow(packets, 4))
-    with (tmp_path / "input").open("rb") as given:
-        done = call(watched_workspace(tmp_path), "python", "-c", NO_KERNEL_IS_NEW, "watch", "-", stdin=given)
-    assert "DNS reflection" in done.stdout and "new kernels: []" in done.stdout, done.stdout[-300:]

@@ -18,6 +18,7 @@ from floodwall.detection.watch import Watch
 from floodwall.monitoring.history.database import Database
 from floodwall.monitoring.log import TrafficLog
 from floodwall.records.flows import Flows
+from floodwall.runtime.bitsliced import plan_of, sum_trees
 from floodwall.service.daemon.demo import one_round
 from floodwall.service.daemon.engine import Engine
 from floodwall.service.daemon.keeper import Keeper
@@ -45,7 +46,17 @@ def _decode() -> None:
     list(Decoder(live=True).decode(Datagrams(np.frombuffer(_SFLOW + _NETFLOW, np.uint8), rows)))
 
 
+def _sum_a_tree() -> None:
+    """Also with no champion, since one with an incident model may be promoted in the middle of a flood."""
+    nodes, zeros = np.arange(3), np.zeros(3, np.float32)  # one split, and its two leaves
+    plan = plan_of(
+        nodes[:1], leaf=nodes > 0, feature=0 * nodes, limit=zeros, left=nodes + 1, right=nodes + 2, value=zeros
+    )
+    sum_trees(np.zeros((1, 1), np.float32), plan)
+
+
 def warm_up(with_packets: bool, with_flows: bool) -> None:
+    _sum_a_tree()
     packets, inputs = one_round(0, seconds=2.5, onset=0.5), []
     if with_packets:
         capture = Capture(io.BufferedReader(io.BytesIO(_CAPTURE)), "")
