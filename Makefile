@@ -36,7 +36,7 @@ bench: .venv/peers
 	$(BIN)/python -m benchmarks ratios commands $(WITH_DATA) $(ARGS)
 
 scale soak: .venv/installed
-	$(BIN)/python -m benchmarks $@ $(if $(filter scale,$@),baselines) $(WITH_DATA) $(ARGS)
+	$(BIN)/python -m benchmarks $@ $(if $(filter scale,$@),baselines day) $(WITH_DATA) $(ARGS)
 
 # Numba's cache notices a change to a kernel's own file, but not to one that it calls.
 .venv/current: .venv/installed $(shell grep -rlE '@(compiled|njit)' src --include='*.py')

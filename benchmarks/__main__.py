@@ -12,7 +12,7 @@ from floodwall.support.files import write_text
 from floodwall.support.progress import say
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("names", nargs="+", choices=["ratios", "commands", "scale", "baselines", "soak"])
+parser.add_argument("names", nargs="+", choices=["ratios", "commands", "scale", "baselines", "day", "soak"])
 parser.add_argument("--data", type=Path, help="flow files to train the champion on; by default, simulated ones")
 parser.add_argument("--only", default="", help="of the ratios, only those whose function's name has this in it")
 parser.add_argument("--size", type=float, default=1, help="a share of each input's size, for a trial")

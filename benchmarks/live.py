@@ -53,8 +53,8 @@ def dropped() -> int:
     return int(values.split()[names.split().index("RcvbufErrors")])
 
 
-def metric(name: str) -> float:
-    text = httpx.get(f"http://127.0.0.1:{CONSOLE}/metrics", trust_env=False, timeout=30).text
+def metric(name: str, port: int = CONSOLE) -> float:
+    text = httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False, timeout=30).text
     return float(re.findall(rf"(?m)^floodwall_{name} (.*)", text)[0])
 
 

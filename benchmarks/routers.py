@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from floodwall.records.flows import ACK, FIN, PSH, SYN
-from floodwall.records.schema import TCP, Array
+from floodwall.records.schema import TCP, UDP, Array
+from floodwall.records.vectors import DNS
 
 NETWORK, FIRST_HOST, HOSTS = "10.0.0.0/16", 10 << 24, 50_000
 SAMPLING = 1000
@@ -86,10 +87,32 @@ def ordinary(protocol: str, records: int, seed: int = 0) -> list[bytes]:
     return _as_sflow(rng.permutation(made), ACK | PSH) if protocol == "sFlow" else _as_netflow(made)
 
 
-def syn_flood(victim: int, samples: int) -> list[bytes]:
-    records = _conversations(2 * samples, np.random.default_rng(victim))[::2]
+def in_and_out(records: int, outbound: float, rng: np.random.Generator) -> list[bytes]:
+    """As NetFlow. The hosts themselves open this share of the conversations, each with a new server."""
+    made = _conversations(records, rng)
+    turned = made[: 2 * round(outbound * len(made) / 2)]
+    turned["src"], turned["dst"] = turned["dst"].copy(), turned["src"].copy()
+    return _as_netflow(made)
+
+
+def _syns(victim: int, count: int, rng: np.random.Generator) -> Array:
+    records = _conversations(2 * count, rng)[::2]
     records["dst"], records["bytes"], records["packets"] = FIRST_HOST + victim, 40, 1
-    return _as_sflow(records, SYN)
+    records["flags"], records["start"] = SYN, UPTIME
+    return records
+
+
+def syn_flood(victim: int, samples: int) -> list[bytes]:
+    return _as_sflow(_syns(victim, samples, np.random.default_rng(victim)), SYN)
+
+
+def netflow_flood(victim: int, records: int, rng: np.random.Generator) -> list[bytes]:
+    """Of SYNs at an even victim, and of DNS replies at an odd one."""
+    made = _syns(victim, records, rng)
+    if victim % 2:
+        made["dst_port"] = made["src_port"]
+        made["protocol"], made["flags"], made["src_port"], made["bytes"] = UDP, 0, DNS, 1200
+    return _as_netflow(made)
 
 
 def send(datagrams: Sequence[bytes], port: int, a_second: float, seconds: float) -> float:
