@@ -177,9 +177,9 @@ def rows_stand_alone(table: Table) -> bool:
     return all(isinstance(values, np.ndarray) for values in numbers) and not could_be_python(table.headings)
 
 
-def require_rows(rows: int, path: Path) -> None:
+def require_rows(rows: int, path: Path, name: str | None = None) -> None:
     if not rows:
-        raise InputError(f"{name_of(path)} has no rows of flow records. Give a file with some in it.")
+        raise InputError(f"{name or name_of(path)} has no rows of flow records. Give a file with some in it.")
 
 
 def read_batches(
@@ -188,9 +188,10 @@ def read_batches(
     details: Sequence[str] = DETAILS,
     span: Span | None = None,
     is_quiet: bool = False,
+    name: str | None = None,
 ) -> Iterator[Batch]:
     """Stream one record for each row of a file, or of a span of it, broken rows included. A batch may be empty."""
-    name, health = name_of(path), None
+    name, health = name or name_of(path), None
     with opened(path) as stream:
         for table in read_tables(stream, name, chooser(name, extra, details), span):
             health = table.health
@@ -201,12 +202,16 @@ def read_batches(
 
 
 def read_records(
-    path: Path, extra: Sequence[str] = (), details: Sequence[str] = DETAILS, span: Span | None = None
+    path: Path,
+    extra: Sequence[str] = (),
+    details: Sequence[str] = DETAILS,
+    span: Span | None = None,
+    name: str | None = None,
 ) -> Iterator[Batch]:
     """As `read_batches`, where a file with no rows is an error."""
     rows = 0
-    for batch in filter(len, read_batches(path, extra, details, span)):
+    for batch in filter(len, read_batches(path, extra, details, span, name=name)):
         rows += len(batch)
         yield batch
     if not span:
-        require_rows(rows, path)
+        require_rows(rows, path, name)
