@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from floodwall.sources.magic import IPFIX_FILE, holds_packets, is_capture
-from floodwall.sources.streams import head, is_pipe, opened
+from floodwall.sources.streams import DamagedStreamError, head, is_pipe, opened
 from floodwall.sources.tables.containers import ARROW, LOG_ENDINGS, PARQUET, RECORD_ENDINGS, is_clutter
 from floodwall.sources.tables.headers import find_header
 from floodwall.sources.tables.json_lines import JSON_START, json_log_in
@@ -42,8 +42,11 @@ def holds_flows(path: Path) -> bool:
     """Whether it is an export or a log that can be read twice, as adding context takes. Only its start is read."""
     if is_pipe(path) or holds_packets(path):
         return False
-    with opened(path) as stream:
-        start = head(stream)
+    try:
+        with opened(path) as stream:
+            start = head(stream)
+    except (EOFError, DamagedStreamError):  # its reader names the damage
+        return False
     return (
         is_capture(path) or start.startswith(IPFIX_FILE) or (not start.startswith((PARQUET, *ARROW)) and _is_log(path))
     )
