@@ -203,6 +203,6 @@ operations: # for `floodwall schedule`
   notify_on: [drift, gate_failed, run_failed, promoted, candidate]
 
 dask:
-  # A running scheduler, as in tcp://10.0.0.5:8786. Ingest and `floodwall score` then run on its workers;
-  # see docs/scale.md. null keeps all work on this machine.
+  # A running scheduler, as in tcp://10.0.0.5:8786. Its workers then read for ingest, `score`, `meter`, `detect` and
+  # `learn`; see docs/scale.md. null keeps all work on this machine.
   scheduler: null

@@ -51,6 +51,7 @@ def detect(
     from floodwall.monitoring.history import details
     from floodwall.monitoring.history.database import Database, StoreError
     from floodwall.sources.inputs import files_in
+    from floodwall.sources.readers import readers_of
     from floodwall.sources.streams import STDIN
     from floodwall.support.output import writing_frames
     from floodwall.support.progress import say
@@ -72,10 +73,11 @@ def detect(
                 watch.quiets = Quiets(quiet for quiets in details.dismissed(database).values() for quiet in quiets)
             except StoreError as error:
                 say(f"warning: dismissed alarms are not known. {error}")
-    files = files_in(paths)
-    detection = Detection(watch, ExporterSettings.of(all_params.exports, root), files, reading, dates)
+    files, exporters = files_in(paths), ExporterSettings.of(all_params.exports, root)
 
     with ExitStack() as stack:
+        readers = stack.enter_context(readers_of(files, all_params.dask.scheduler))
+        detection = Detection(watch, exporters, files, reading, dates, readers=readers)
         act = None
         # Looking at last week's traffic, or trying a challenger, must not ban anybody.
         if workspace and (params.hook or params.prefix_hook) and (hook or (paths == [STDIN] and not model)):
@@ -114,16 +116,18 @@ def learn(paths: Inputs, reading: CaptureAs = None, dates: Dates = None) -> None
     from floodwall.detection.rule import by_rule
     from floodwall.detection.watch import Watch
     from floodwall.sources.inputs import files_in
+    from floodwall.sources.readers import readers_of
     from floodwall.support.progress import say
 
     workspace, files = Workspace.find(), files_in(paths)
     params, root = workspace.params, workspace.root
     workspace.state.mkdir(exist_ok=True)
-    with FileLock(workspace.state / "baselines.lock"):  # or one run's learning would replace another's
+    lock = FileLock(workspace.state / "baselines.lock")  # or one run's learning would replace another's
+    with lock, readers_of(files, params.dask.scheduler) as readers:
         baselines = baseline_file.load(workspace.baselines)
         before, policy = baselines.clock, Policy.of(params.detect, root)
         watch = Watch(by_rule, params.detect.hold_seconds, policy, baselines, on_trust=True)
-        detection = Detection(watch, ExporterSettings.of(params.exports, root), files, reading, dates)
+        detection = Detection(watch, ExporterSettings.of(params.exports, root), files, reading, dates, readers=readers)
         for found in detection.findings(verdicts=False):
             if isinstance(found, Event) and found.event == "start":
                 say(f"This looks like a flood, and is now taken as usual: {str(found).splitlines()[0]}")

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,8 +12,11 @@ from floodwall.support.errors import InputError
 from floodwall.support.startup import keep_freed_memory
 from floodwall.workspace.folder import Workspace
 
+if TYPE_CHECKING:
+    from floodwall.sources.readers import Readers
 
-def _meter_packets(files: list[Path], output: Path, inside_mirrors: bool) -> None:
+
+def _meter_packets(files: list[Path], output: Path, inside_mirrors: bool, readers: "Readers") -> None:
     from floodwall.detection.cutting import Windows
     from floodwall.detection.reading import as_records, finished_with_context
     from floodwall.sources.packets.meter import Meter
@@ -23,7 +26,7 @@ def _meter_packets(files: list[Path], output: Path, inside_mirrors: bool) -> Non
     from floodwall.support.parallel import on_threads, read_ahead
     from floodwall.support.progress import say, track
 
-    packets, table = Packets(files, inside_mirrors), Meter()
+    packets, table = Packets(files, inside_mirrors, readers=readers), Meter()
     chunks = with_silences(packets) if packets.is_live else track(read_ahead(packets), "Metering", "chunk")
     steps = Windows(table).run(chunks)
     finished = (
@@ -39,20 +42,22 @@ def _meter_packets(files: list[Path], output: Path, inside_mirrors: bool) -> Non
     packets.require_undamaged()
 
 
-def _meter_flows(files: list[Path], output: Path, dates: Dates) -> None:
+def _meter_flows(
+    files: list[Path], output: Path, dates: Dates, workspace: Workspace | None, readers: "Readers"
+) -> None:
     from floodwall.detection.exporters import ExporterSettings
     from floodwall.detection.reading import context_of_flows, with_context
     from floodwall.sources.folders import holds_flows
-    from floodwall.sources.rewriting import batches_in, write_records
+    from floodwall.sources.rewriting import rewritten, write_records
     from floodwall.support.output import STDOUT, writing_frames
     from floodwall.support.progress import say
 
-    workspace, context = Workspace.around(Path.cwd()), None
-    if all(map(holds_flows, files)):
+    context = None
+    if all(readers.answers(holds_flows, files)):
         exporters = ExporterSettings.of(workspace.params.exports, workspace.root) if workspace else ExporterSettings()
-        context = context_of_flows(files, exporters, dates)
+        context = context_of_flows(files, exporters, dates, readers)
     with writing_frames(output, files) as writer:
-        left_out = write_records(with_context(batches_in(files), context), dates, writer)
+        left_out = write_records(with_context(rewritten(files, dates, readers), context), writer)
     for reason, rows in left_out.most_common():
         say(f"Left out {rows:,} rows, since {reason}.")
     say(f"Wrote {writer.rows:,} records{'' if output == STDOUT else f' to {output}'}.")
@@ -64,12 +69,15 @@ def meter(paths: Inputs, output: Output = Path("-"), reading: CaptureAs = None, 
     Example: floodwall meter edge.pcap -o edge.parquet
     """
     from floodwall.sources.inputs import are_packets, files_in
+    from floodwall.sources.readers import readers_of
 
     keep_freed_memory()
-    if are_packets(files := files_in(paths), reading):
-        _meter_packets(files, output, inside_mirrors=reading != "outer-packets")
-    else:
-        _meter_flows(files, output, dates)
+    workspace, files = Workspace.around(Path.cwd()), files_in(paths)
+    with readers_of(files, workspace.scheduler if workspace else None) as readers:
+        if are_packets(files, reading, readers):
+            _meter_packets(files, output, inside_mirrors=reading != "outer-packets", readers=readers)
+        else:
+            _meter_flows(files, output, dates, workspace, readers)
 
 
 def simulate(

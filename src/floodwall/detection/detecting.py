@@ -23,7 +23,9 @@ from floodwall.sources.inputs import Reading, are_packets
 from floodwall.sources.magic import share_of_exports
 from floodwall.sources.packets.meter import Meter
 from floodwall.sources.packets.metering import Packets
+from floodwall.sources.packets.packet import Link
 from floodwall.sources.packets.piped import with_silences
+from floodwall.sources.readers import HERE, Readers
 from floodwall.sources.streams import name_of
 from floodwall.sources.tables.times import DateOrder
 from floodwall.support.errors import InputError
@@ -31,6 +33,20 @@ from floodwall.support.parallel import read_ahead
 from floodwall.support.progress import say, track
 
 MANY_EXPORTS = 0.1
+
+
+def _recorded_steps(packets: Packets, meter: Meter) -> Iterator[tuple[Step, Link]]:
+    """Each with the link of the packets that led to it, however far the reading has got ahead of them."""
+    link = Link()
+
+    def chunks() -> Iterator[Array]:
+        nonlocal link
+        for chunk, its_link in track(read_ahead((chunk, packets.link) for chunk in packets), "Watching", "chunk"):
+            link = its_link
+            yield chunk
+
+    for step in Windows(meter).run(chunks()):
+        yield step, link
 
 
 class Detection:
@@ -47,20 +63,24 @@ class Detection:
         reading: Reading | None,
         dates: DateOrder | None,
         feeds: Feeds | None = None,
+        readers: Readers = HERE,
     ) -> None:
         self._watch, self._feeds = watch, feeds or Feeds()
         self._input: Packets | FlowInput
-        if are_packets(paths, reading):
-            self._input = Packets(paths, reading != "outer-packets", self._feeds.pace)
+        if are_packets(paths, reading, readers):
+            self._input = Packets(paths, reading != "outer-packets", self._feeds.pace, readers)
         else:
-            self._input = FlowInput(paths, exporters, dates, pace=self._feeds.pace, follows_logs=bool(feeds))
+            self._input = FlowInput(
+                paths, exporters, dates, pace=self._feeds.pace, follows_logs=bool(feeds), readers=readers
+            )
             self._feeds.decoder = self._input.decoder
         watch.tracker.feeds = self._feeds if self._input.is_live else None
         self._usable: list[Array] = []
         self._joining = Joining(verdicts=False)
         self.left_out = False
-        for path in paths if isinstance(self._input, Packets) and not reading else ():
-            if share_of_exports(path) >= MANY_EXPORTS:
+        guessed = paths if isinstance(self._input, Packets) and not reading else []
+        for path, share in zip(guessed, readers.answers(share_of_exports, guessed), strict=True):
+            if share >= MANY_EXPORTS:
                 say(f"{name_of(path)} has many export datagrams among its packets. `--as exports` reads their flows.")
                 self.left_out = True
 
@@ -89,12 +109,13 @@ class Detection:
 
     def _packet_steps(self, packets: Packets) -> Iterator[Step]:
         meter = Meter()
+        steps: Iterator[tuple[Step, Link]]
         if packets.is_live:
-            steps = Windows(meter).run(with_silences(self._feeds.noting(packets)))
+            steps = ((step, packets.link) for step in Windows(meter).run(with_silences(self._feeds.noting(packets))))
         else:
-            steps = read_ahead(Windows(meter).run(track(read_ahead(packets), "Watching", "chunk")))
-        for step in steps:
-            self._watch.tracker.link, self._feeds.count = packets.link, packets.count
+            steps = read_ahead(_recorded_steps(packets, meter))
+        for step, link in steps:
+            self._watch.tracker.link, self._feeds.count = link, packets.count
             yield step
         packets.say_what_was_left_out(meter)
         self.left_out |= any(capture.notes for capture in packets.captures)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ from floodwall.sources.exports.health import Health
 from floodwall.sources.magic import is_capture
 from floodwall.sources.packets.metering import Packets
 from floodwall.sources.packets.pace import Pace
+from floodwall.sources.readers import HERE, Readers
 from floodwall.sources.streams import name_of
 from floodwall.sources.tables.converting import flows_in
 from floodwall.sources.tables.following import followed_batches, is_lines
@@ -43,6 +46,39 @@ def _kept_to_the_present(flows: Flows, usable: Array, pace: Pace) -> Flows:
     return replace(flows, start=flows.start + ends - flows.end, end=ends)
 
 
+class _Part(NamedTuple):
+    """What one batch of a table gave."""
+
+    name: str
+    health: Health | None  # of its file, so far
+    arrived: Arrived | None = None
+    broken: int = 0
+    unstated: int = 0
+
+
+def _read_table(
+    settings: ExporterSettings, dates: DateOrder | None, is_quiet: bool, follows: bool, path: Path, name: str
+) -> Iterator[_Part]:
+    """All the work on a file that needs no other file."""
+    clock, scales = Clock(dates, ASK_FOR_DATES), AppliedScales()
+    for batch in followed_batches(path) if follows else read_batches(path, is_quiet=is_quiet, name=name):
+        health, dialect = batch.table.health, batch.dialect
+        if not len(batch):
+            yield _Part(batch.name, health)
+            continue
+        flows, usable = flows_in(batch, clock)
+        is_empty = ~flows.has_traffic & batch.table.is_whole if dialect.meter == "export" else False
+        broken = int((~usable & ~is_empty).sum())
+        if dialect.name == "nfdump":
+            flows = scales.undone(flows)
+        flows = settings.with_rates(flows)
+        # AWS stamps a flow with the minute in which it was counted.
+        arrived = Arrived(flows, usable, 60 * 10**6 if dialect.name == "aws-vpc" else 1)
+        yield _Part(batch.name, health, arrived, broken, unstated_rates(flows, dialect.name, health))
+    if scales.found and not is_quiet:
+        say(f"{name} looks sampled at 1 in {max(scales.found.values()):,} and scaled, and is read so.")
+
+
 class FlowInput:
     """Iterate, and then ask what was left out."""
 
@@ -54,52 +90,40 @@ class FlowInput:
         is_quiet: bool = False,
         pace: Pace | None = None,
         follows_logs: bool = False,
+        readers: Readers = HERE,
     ) -> None:
-        self._is_quiet, self._pace = is_quiet, pace
+        self._is_quiet, self._pace, self._readers = is_quiet, pace, readers
         self._tables, self._settings, self._dates = [path for path in paths if not is_capture(path)], settings, dates
         captures = [path for path in paths if path not in self._tables]
-        self.captures = Packets(captures, inside_mirrors=False, pace=pace) if captures else None
+        self.captures = Packets(captures, inside_mirrors=False, pace=pace, readers=readers) if captures else None
         self._follows = follows_logs and bool(self._tables) and is_lines(self._tables[0])
         self.is_live = self._follows or bool(self.captures and self.captures.is_live)
         self.decoder = Decoder(self.is_live)
         self.name = name_of(paths[0]) if len(paths) == 1 else "The input"
-        self._healths: dict[int, Health] = {}
+        self._healths: dict[str, Health] = {}  # of the tables, by name
         self._rows = self._broken = self._usable = self._unstated = self._disbelieved = 0
 
     def _from_captures(self, captures: Packets) -> Iterator[Arrived]:
-        decoder = self.decoder
-        self._healths[id(decoder.health)] = decoder.health
-        for flows in map(self._settings.with_rates, flows_in_captures(captures, decoder, self.name)):
+        for flows in map(self._settings.with_rates, flows_in_captures(captures, self.decoder, self.name)):
             self._unstated += int((flows.sampling == 0).sum())
             yield Arrived(flows, flows.has_traffic & flows.has_destination)
 
-    def _from_table(self, path: Path) -> Iterator[Arrived]:
-        clock, scales = Clock(self._dates, ASK_FOR_DATES), AppliedScales()
-        for batch in followed_batches(path) if self._follows else read_batches(path, is_quiet=self._is_quiet):
-            if health := batch.table.health:
-                self._healths[id(health)] = health
-            if not len(batch):
+    def _from_tables(self) -> Iterator[Arrived]:
+        read = partial(_read_table, self._settings, self._dates, self._is_quiet, self._follows)
+        for part in chain.from_iterable(self._readers.streams(read, self._tables)):
+            if part.health:
+                self._healths[part.name] = part.health
+            self._broken += part.broken
+            self._unstated += part.unstated
+            if not (arrived := part.arrived):
                 continue
-            flows, usable = flows_in(batch, clock)
-            is_empty = ~flows.has_traffic & batch.table.is_whole if batch.dialect.meter == "export" else False
-            self._broken += int((~usable & ~is_empty).sum())
-            if batch.dialect.name == "nfdump":
-                flows = scales.undone(flows)
-            flows = self._settings.with_rates(flows)
-            self._unstated += unstated_rates(flows, batch.dialect.name, health)
-            if self._follows and self._pace and usable.any():
-                flows = _kept_to_the_present(flows, usable, self._pace)
-            # AWS stamps a flow with the minute in which it was counted.
-            yield Arrived(flows, usable, 60 * 10**6 if batch.dialect.name == "aws-vpc" else 1)
-        if scales.found and not self._is_quiet:
-            say(f"{name_of(path)} looks sampled at 1 in {max(scales.found.values()):,} and scaled, and is read so.")
+            if self._follows and self._pace and arrived.usable.any():
+                arrived = arrived._replace(flows=_kept_to_the_present(arrived.flows, arrived.usable, self._pace))
+            yield arrived
 
     def __iter__(self) -> Iterator[Arrived]:
-        sources = [
-            *([self._from_captures(self.captures)] if self.captures else []),
-            *map(self._from_table, self._tables),
-        ]
-        for flows, usable, grain in (arrived for source in sources for arrived in source):
+        from_captures = self._from_captures(self.captures) if self.captures else ()
+        for flows, usable, grain in chain(from_captures, self._from_tables()):
             believed = self._settings.believes(flows)
             self._disbelieved += int((usable & ~believed).sum())
             self._rows, self._usable = self._rows + len(flows), self._usable + int((usable & believed).sum())
@@ -118,5 +142,6 @@ class FlowInput:
             say(f"{self.name}: {self._broken:,} rows are broken or lack an address or a time, and were left out.")
         if self._unstated:
             say(f"{self.name}: {self._unstated:,} flows state no sampling rate, and count as unsampled.")
-        notes = [one.notes for one in (*self._healths.values(), *(self.captures.captures if self.captures else ()))]
+        captures = self.captures.captures if self.captures else []
+        notes = [one.notes for one in (self.decoder.health, *self._healths.values(), *captures)]
         return bool(self._broken or any(notes))

@@ -1,11 +1,13 @@
 """From the files, folders and pipes that a command is given to the files that it reads."""
 
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Literal
 
 from floodwall.sources.folders import find_files
 from floodwall.sources.magic import holds_packets, is_capture
+from floodwall.sources.readers import HERE, Readers
 from floodwall.support.errors import InputError
 from floodwall.support.progress import say
 
@@ -37,11 +39,11 @@ def files_in(paths: Sequence[Path], kind: Literal["records"] | None = None) -> l
 Reading = Literal["packets", "outer-packets", "exports"]
 
 
-def are_packets(paths: Sequence[Path], reading: Reading | None) -> bool:
+def are_packets(paths: Sequence[Path], reading: Reading | None, readers: Readers = HERE) -> bool:
     """Whether these are captures to be metered, and not flows already. `reading` is the user's word on captures."""
-    by_kind = {
-        holds_packets(path) if reading is None else reading != "exports" and is_capture(path): path for path in paths
-    }
+    captures = [path for path in paths if reading != "exports" and is_capture(path)]
+    of_packets = set(captures if reading else compress(captures, readers.answers(holds_packets, captures)))
+    by_kind = {path in of_packets: path for path in paths}
     if len(by_kind) > 1:
         raise InputError(f"{by_kind[True]} holds packets and {by_kind[False]} does not. Give one kind at a time.")
     return True in by_kind

@@ -2,17 +2,23 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 from floodwall.support.errors import InputError, RunError
 from floodwall.support.parallel import R, T, in_order, on_threads
+from floodwall.support.portions import Portion, portion_after
 from floodwall.support.progress import say
 
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 60  # without any worker, before the run gives up
+POLL_SECONDS = 2
+PORTIONS_AHEAD = 8  # of each stream that is begun
+MAX_LOSSES = 3  # of workers on one stream, which may be what ends them
 
 
 def _as_release(release: str, work: Callable[[T], R], item: T) -> R:
@@ -23,19 +29,6 @@ def _as_release(release: str, work: Callable[[T], R], item: T) -> R:
         return work(item)
     except FileNotFoundError as error:
         raise RunError(f"A Dask worker cannot see {error.filename}. Mount it at that path on every worker.") from None
-
-
-def _awaited(client: Any, future: Any) -> Any:
-    """Dask reruns what a lost worker held, but would wait for ever once none is left."""
-    had_workers = time.monotonic()
-    while not future.done():
-        with suppress(TimeoutError):
-            future.exception(timeout=2)  # only waits; `result` would also raise a worker's own TimeoutError
-        if client.nthreads():
-            had_workers = time.monotonic()
-        elif not future.done() and time.monotonic() - had_workers > IDLE_SECONDS:
-            raise RunError(f"The Dask scheduler has had no worker for {IDLE_SECONDS} s. Start one.")
-    return future.result()
 
 
 async def _is_scheduler(address: str) -> bool:
@@ -53,7 +46,106 @@ async def _is_scheduler(address: str) -> bool:
     return False
 
 
-def _on_dask(address: str, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+@contextmanager
+def _failing_plainly() -> Iterator[None]:
+    try:
+        yield
+    except (InputError, RunError):
+        raise
+    except Exception as error:  # Dask has many kinds, and passes on whatever a worker raised
+        raise RunError(f"The work on Dask failed: {type(error).__name__}: {error}") from error
+
+
+class Cluster:
+    """As for `spread`, all work must be safe to repeat."""
+
+    def __init__(self, client: Any) -> None:
+        self._client, self._release = client, version("floodwall")
+
+    def submit(self, work: Callable[[Any], Any], item: Any, **options: Any) -> Any:
+        return self._client.submit(_as_release, self._release, work, item, pure=False, **options)
+
+    def threads(self) -> list[str]:
+        """The address of each thread's worker, with the workers in turn. Dask itself would wait for one for ever."""
+        deadline = time.monotonic() + IDLE_SECONDS
+        while not (workers := self._client.nthreads()):
+            if time.monotonic() > deadline:
+                raise RunError(f"The Dask scheduler has had no worker for {IDLE_SECONDS} s. Start one.")
+            time.sleep(POLL_SECONDS)
+        turns = range(max(workers.values()))
+        return [worker for turn in turns for worker in sorted(workers) if turn < workers[worker]]
+
+    def _ahead(self) -> int:
+        return 2 * max(len(self.threads()), 2)
+
+    def _awaited(self, future: Any) -> Any:
+        """Dask reruns what a lost worker held, as long as there is another."""
+        while not future.done():
+            try:
+                future.exception(POLL_SECONDS)  # only waits; `result` would also raise a worker's own TimeoutError
+            except TimeoutError:
+                self.threads()
+        return future.result()
+
+    def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        with _failing_plainly():
+            yield from in_order(partial(self.submit, work), self._awaited, items, self._ahead())
+
+    def streams(self, streams: Iterable[Callable[[], Iterable[R]]]) -> Iterator[Iterable[R]]:
+        """The items of each stream, however many. Workers begin on the next streams while the caller is at one."""
+        with _failing_plainly():
+            begun = (_Stream(self, stream, number) for number, stream in enumerate(streams))
+            yield from in_order(lambda stream: stream, iter, begun, self._ahead())
+
+
+class _Stream:
+    """It is open on one worker, which stays a few portions ahead of this machine."""
+
+    def __init__(self, cluster: Cluster, stream: Callable[[], Iterable[Any]], number: int) -> None:
+        self._cluster, self._work, self._number = cluster, partial(portion_after, stream), number
+        self._losses = 0
+        self._begin(after=0)
+
+    def _begin(self, after: int) -> None:
+        threads = self._cluster.threads()
+        self._worker = threads[self._number % len(threads)]
+        self._coming = deque([self._submit(Portion(end=after))])
+        while len(self._coming) < PORTIONS_AHEAD:
+            self._coming.append(self._submit(self._coming[-1]))
+
+    def _submit(self, before: Any) -> Any:
+        return self._cluster.submit(self._work, before, workers=[self._worker], priority=-self._number)
+
+    def _portion(self, after: int) -> Portion:
+        patience = POLL_SECONDS
+        while True:
+            try:
+                portion = self._coming[0].result(patience)
+            except TimeoutError:
+                patience *= 2 if self._coming[0].done() else 1  # it may be on its way over a slow link
+                if self._worker not in self._cluster.threads():
+                    self._move(after)
+            else:
+                self._coming.append(self._submit(self._coming[-1]))
+                self._coming.popleft()
+                return portion
+
+    def _move(self, after: int) -> None:
+        self._losses += 1
+        if self._losses > MAX_LOSSES:
+            raise RunError(f"{self._losses} Dask workers were lost while they read one file. Their logs may say why.")
+        self._begin(after)
+
+    def __iter__(self) -> Iterator[Any]:
+        portion = Portion()
+        while not portion.is_last:
+            with _failing_plainly():
+                portion = self._portion(after=portion.end)
+            yield from portion.replayed()
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Cluster]:
     import asyncio
 
     from distributed import Client
@@ -65,19 +157,14 @@ def _on_dask(address: str, work: Callable[[T], R], items: Iterable[T]) -> Iterat
             f"params.yaml: no scheduler answers at dask.scheduler, {address}. Start it, or check the port."
         )
     with Client(address, timeout=CONNECT_SECONDS, set_as_default=False) as client:
-        try:
-            workers, release = client.nthreads(), version("floodwall")
-            say(f"Running on {len(workers)} Dask workers at {address}")
-            yield from in_order(
-                lambda item: client.submit(_as_release, release, work, item, pure=False),
-                lambda future: _awaited(client, future),
-                items,
-                2 * max(sum(workers.values()), 2),
-            )
-        except (InputError, RunError):
-            raise
-        except Exception as error:  # Dask has many kinds, and passes on whatever a worker raised
-            raise RunError(f"The work on Dask failed: {type(error).__name__}: {error}") from error
+        with _failing_plainly():
+            say(f"Running on {len(client.nthreads())} Dask workers at {address}")
+        yield Cluster(client)
+
+
+def _on_dask(address: str, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    with connected(address) as cluster:
+        yield from cluster.map(work, items)
 
 
 def spread(scheduler: str | None, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -1,16 +1,33 @@
 """Progress, on standard error."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
 
+_LISTENER = ContextVar[Callable[[str], None] | None]("listener", default=None)
+
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    if listener := _LISTENER.get():
+        listener(message)
+    else:
+        print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def overheard(listener: Callable[[str], None]) -> Iterator[None]:
+    """What this thread says meanwhile goes to the listener, and is not printed."""
+    token = _LISTENER.set(listener)
+    try:
+        yield
+    finally:
+        _LISTENER.reset(token)
 
 
 def track(items: Iterable[T], doing: str, unit: str = "step", total: int | None = None) -> Iterable[T]:

@@ -1,7 +1,9 @@
 """Captures as one stream of packets, and as records."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from floodwall.records.schema import Array
 from floodwall.sources.packets.captures import Capture, Chunk
@@ -9,6 +11,7 @@ from floodwall.sources.packets.frames import TAGS
 from floodwall.sources.packets.meter import Meter
 from floodwall.sources.packets.pace import Pace
 from floodwall.sources.packets.packet import Link
+from floodwall.sources.readers import HERE, Readers
 from floodwall.sources.streams import is_pipe, name_of, opened
 from floodwall.support.errors import InputError
 from floodwall.support.progress import say
@@ -21,27 +24,61 @@ def _first_time(path: Path) -> int:
         return next((int(packets["time"][0]) for packets in Capture(stream, name_of(path))), 0)
 
 
+class Tally(NamedTuple):
+    """What a capture that is open on another machine has come to so far."""
+
+    name: str
+    packets: int
+    notes: list[str]
+    damaged: bool
+    left_unread: bool
+    wrapped: Array
+
+
+def _read(inside_mirrors: bool, payloads: bool, path: Path, name: str) -> Iterator[tuple[Any, Capture]]:
+    """Each chunk with its capture, which also comes alone before the first and after the last."""
+    with opened(path) as stream:
+        yield None, (capture := Capture(stream, name, inside_mirrors))
+        yield from ((chunk, capture) for chunk in (capture.with_payloads() if payloads else capture))
+        yield None, capture
+
+
+def _read_elsewhere(inside_mirrors: bool, payloads: bool, path: Path, name: str) -> Iterator[tuple[Any, Tally]]:
+    for chunk, capture in _read(inside_mirrors, payloads, path, name):
+        yield chunk, Tally(*(getattr(capture, field) for field in Tally._fields))
+
+
 class Packets:
     """Several captures read as one, so that a flow or a flood goes on across tcpdump's rotated files."""
 
-    def __init__(self, paths: Sequence[Path], inside_mirrors: bool = True, pace: Pace | None = None) -> None:
-        self._inside_mirrors, self._pace = inside_mirrors, pace
+    def __init__(
+        self, paths: Sequence[Path], inside_mirrors: bool = True, pace: Pace | None = None, readers: Readers = HERE
+    ) -> None:
+        self._paths, self._inside_mirrors, self._pace, self._readers = paths, inside_mirrors, pace, readers
         self.is_live = any(map(is_pipe, paths))
-        # By time, since edge.pcap10 sorts before edge.pcap2, and a ring of files may begin anywhere.
-        self._paths = paths if self.is_live or len(paths) == 1 else sorted(paths, key=_first_time)
-        self.captures: list[Capture] = []
+        if not self.is_live and len(paths) > 1:
+            # By time, since edge.pcap10 sorts before edge.pcap2, and a ring of files may begin anywhere.
+            first_times = dict(zip(paths, readers.answers(_first_time, paths), strict=True))
+            self._paths = sorted(paths, key=first_times.__getitem__)
+        self.captures: list[Capture | Tally] = []
 
     def __iter__(self) -> Iterator[Array]:
-        return (chunk.packets for chunk in self.with_payloads())
+        return self._chunks(payloads=False)
 
     def with_payloads(self) -> Iterator[Chunk]:
-        for path in self._paths:
-            with opened(path) as stream:
-                self.captures.append(capture := Capture(stream, name_of(path), self._inside_mirrors))
-                for chunk in capture.with_payloads():
-                    if self._pace and self.is_live:
-                        self._pace.steady(chunk.packets)
-                    yield chunk
+        return self._chunks(payloads=True)
+
+    def _chunks(self, payloads: bool) -> Iterator[Any]:
+        read: Callable[..., Iterator[tuple[Any, Capture | Tally]]] = _read_elsewhere if self._readers.cluster else _read
+        for file in self._readers.streams(partial(read, self._inside_mirrors, payloads), self._paths):
+            place = len(self.captures)
+            for chunk, capture in file:
+                self.captures[place:] = [capture]
+                if chunk is None:
+                    continue
+                if self._pace and self.is_live:
+                    self._pace.steady(chunk.packets if payloads else chunk)
+                yield chunk
         if not self.count:
             notes = "; ".join(capture.notes) or "it has only a header"
             raise InputError(
