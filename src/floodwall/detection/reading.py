@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -22,12 +23,16 @@ from floodwall.records.schema import CONTEXT, Array, Columns
 from floodwall.sources.packets.converting import records_of
 from floodwall.sources.packets.meter import ENTRY, Meter
 from floodwall.sources.packets.metering import Packets
+from floodwall.sources.readers import HERE, Readers
+from floodwall.sources.rewriting import Rewritten
 from floodwall.sources.streams import name_of
 from floodwall.sources.tables.reader import Batch, to_batch
 from floodwall.sources.tables.table import Table
 from floodwall.sources.tables.times import DateOrder
 from floodwall.support.errors import InputError
 from floodwall.support.parallel import read_ahead
+
+B = TypeVar("B", Batch, Rewritten)
 
 BATCH_ROWS = 50_000
 MAX_HELD = 200  # of the meter's batches, whose context must not be forgotten meanwhile
@@ -75,13 +80,15 @@ def read_capture(path: Path) -> Iterator[Batch]:
     packets.require_undamaged()
 
 
-def context_of_flows(paths: Sequence[Path], exporters: ExporterSettings, dates: DateOrder | None) -> Columns | None:
+def context_of_flows(
+    paths: Sequence[Path], exporters: ExporterSettings, dates: DateOrder | None, readers: Readers = HERE
+) -> Columns | None:
     """For each row of these exports or logs, in order, and NaN if it is broken. None if they have no times."""
     contexts, usable = Contexts(for_a_whole_file=True), list[Array]()
     with tempfile.TemporaryFile() as scratch:
         recorded = Recorded(spill := Spill(scratch), verdicts=True)
         try:
-            for arrived in FlowInput(paths, exporters, dates, is_quiet=True):
+            for arrived in FlowInput(paths, exporters, dates, is_quiet=True, readers=readers):
                 usable.append(arrived.usable)
                 for step in recorded.add(*arrived):
                     _note(step, contexts)
@@ -95,7 +102,7 @@ def context_of_flows(paths: Sequence[Path], exporters: ExporterSettings, dates: 
     return {name: np.where(np.concatenate(usable), values, np.float32("nan")) for name, values in join(parts).items()}
 
 
-def with_context(batches: Iterable[Batch], context: Columns | None) -> Iterator[Batch]:
+def with_context(batches: Iterable[B], context: Columns | None) -> Iterator[B]:
     """`context` is for all their rows. A batch that came with its own keeps that."""
     first = 0
     for batch in batches:
