@@ -157,7 +157,7 @@ def test_a_long_stream_is_held_back_and_outlives_its_worker(tmp_path, capsys, mo
     def long(log, count):
         for number in range(count):
             say(f"before {number}")
-            with open(log, "a") as file:
+            with log.open("a") as file:
                 print(number, file=file)
             yield number, os.getpid(), bytes(PORTION_BYTES)
         raise InputError("the end is damaged")
