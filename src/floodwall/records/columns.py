@@ -5,7 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from floodwall.records.schema import COLUMNS, DETAILS, Array, Columns
+from floodwall.records.schema import COLUMNS, DETAILS, WITH_CONTEXT, Array, Columns
+
+# Labelled records with their context, as the context model trains on them.
+SITUATED = dict.fromkeys(WITH_CONTEXT, pl.Float32()) | dict.fromkeys(("family", "source", "split"), pl.String())
 
 
 def columns_of(frame: pl.DataFrame) -> Columns:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
+from floodwall.records.columns import SITUATED
 from floodwall.records.labels import BENIGN
 from floodwall.records.schema import CONTEXT, WITH_CONTEXT
 from floodwall.sources.folders import DataFile
@@ -15,7 +16,6 @@ from floodwall.workspace.params import DataParams
 
 MAX_ROWS = 20_000  # of each family in a file, and in a source's split
 WHOLE_FILES = 10  # a source with this many files is split by file
-SCHEMA = dict.fromkeys(WITH_CONTEXT, pl.Float32()) | dict.fromkeys(("family", "source", "split"), pl.String())
 
 
 def _lowest_tickets(rows: pl.DataFrame, *groups: str) -> pl.DataFrame:
@@ -40,7 +40,7 @@ class Sample:
 def split(samples: Mapping[DataFile, list[pl.DataFrame]], params: DataParams) -> pl.DataFrame:
     """A file's place comes from a hash of its name. Within a file, a family's earliest rows train."""
     rows = {file: pl.concat(parts, how="diagonal") for file, parts in samples.items() if any(map(len, parts))}
-    files, parts = Counter(file.source for file in rows), [pl.DataFrame(schema=SCHEMA)]
+    files, parts = Counter(file.source for file in rows), [pl.DataFrame(schema=SITUATED)]
     for file, sample in rows.items():
         of_name = pl.lit(int.from_bytes(hashlib.sha256(str(file.name).encode()).digest()[:4]) / 2**32)
         is_whole = pl.lit(files[file.source] >= WHOLE_FILES) & (pl.col("family") == BENIGN)

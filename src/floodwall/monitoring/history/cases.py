@@ -12,13 +12,12 @@ from floodwall.detection.features import FEATURES, Features
 from floodwall.detection.judges import THRESHOLD, Judge, judge_of
 from floodwall.monitoring.history.database import Database
 from floodwall.monitoring.history.entries import MAX_CASES
+from floodwall.records.columns import SITUATED
 from floodwall.records.labels import BENIGN
-from floodwall.records.schema import WITH_CONTEXT
 from floodwall.runtime.bundle import Bundle
 
 MAX_VOUCHED = 20  # samples
 EVIDENCE = dict.fromkeys(FEATURES, pl.Float32()) | {"incident": pl.String(), "attack": pl.Boolean()}
-RECORDS = dict.fromkeys(WITH_CONTEXT, pl.Float32()) | dict.fromkeys(("family", "source", "split"), pl.String())
 
 
 class _Columns(msgspec.Struct):
@@ -59,7 +58,7 @@ def records(database: Database) -> pl.DataFrame:
     ]
     vouched = database.rows("SELECT records FROM vouched ORDER BY rowid") if database.exists() else []
     return pl.concat(
-        [pl.DataFrame(schema=RECORDS), *parts, *(pl.read_parquet(one) for (one,) in vouched)], how="diagonal"
+        [pl.DataFrame(schema=SITUATED), *parts, *(pl.read_parquet(one) for (one,) in vouched)], how="diagonal"
     )
 
 

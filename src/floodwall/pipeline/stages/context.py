@@ -5,7 +5,6 @@ from floodwall.learning.context.results import InContext, trial_in_context
 from floodwall.learning.context.scenes import SOURCE
 from floodwall.learning.datasets import recordings
 from floodwall.learning.datasets.labelled import SPLITS, Labelled
-from floodwall.learning.datasets.situated import SCHEMA
 from floodwall.learning.detectors.shared import contract
 from floodwall.learning.detectors.shared.exporting import export
 from floodwall.learning.evaluation.figures import Evaluated
@@ -15,7 +14,7 @@ from floodwall.learning.evaluation.thresholds import set_threshold
 from floodwall.learning.features.selection import choose_features
 from floodwall.learning.recipe import QUICK_MODEL, hybrid_set
 from floodwall.pipeline.artifacts import Artifacts
-from floodwall.records.columns import take
+from floodwall.records.columns import SITUATED, take
 from floodwall.records.schema import Columns
 from floodwall.support.progress import say
 from floodwall.workspace.folder import Workspace
@@ -50,7 +49,7 @@ def run(workspace: Workspace) -> None:
         artifacts.write("context/results", [])
         return
     recorded = recordings.load(artifacts.path("recorded"))
-    real = pl.concat([artifacts.table("recorded/context"), artifacts.cases("context", SCHEMA)], how="diagonal")
+    real = pl.concat([artifacts.table("recorded/context"), artifacts.cases("context", SITUATED)], how="diagonal")
     splits = splits_of(real, recorded, params.context.scenarios, params.seed)
     train, validation, validated = splits["train"], splits["validation"], _validate(workspace, splits)
     features = choose_features(train.columns, train.attack, SelectParams(), params.seed)
