@@ -20,29 +20,22 @@ MAX_VOUCHED = 20  # samples
 EVIDENCE = dict.fromkeys(FEATURES, pl.Float32()) | {"incident": pl.String(), "attack": pl.Boolean()}
 
 
-class _Columns(msgspec.Struct):
-    records: dict[str, list[float]]
-    judged: dict[str, list[float]]
-
-
-def _with_a_word(database: Database) -> Iterator[tuple[str, bool, _Columns]]:
+def _with_a_word(database: Database, part: str) -> Iterator[tuple[str, bool, pl.DataFrame]]:
+    """Each incident that has rows in that part of its details, which alone is decoded."""
     query = (
         "SELECT id, word, details FROM incidents JOIN details USING (id) WHERE word IS NOT NULL ORDER BY word_at DESC"
     )
     for incident, word, details in sorted(database.rows(f"{query} LIMIT {MAX_CASES}")) if database.exists() else ():
-        yield incident, word == "confirmed", msgspec.json.decode(details, type=_Columns)
-
-
-def _frame(columns: dict[str, list[float]]) -> pl.DataFrame:
-    return pl.DataFrame(columns, dict.fromkeys(columns, pl.Float32()))
+        parts = msgspec.json.decode(details, type=dict[str, msgspec.Raw])
+        if columns := msgspec.json.decode(parts[part], type=dict[str, list[float]]):
+            yield incident, word == "confirmed", pl.DataFrame(columns, dict.fromkeys(columns, pl.Float32()))
 
 
 def evidence(database: Database) -> pl.DataFrame:
     """What the judge saw. An incident that only a limit opened has none."""
     parts = [
-        _frame(columns.judged).with_columns(incident=pl.lit(incident), attack=pl.lit(is_attack))
-        for incident, is_attack, columns in _with_a_word(database)
-        if columns.judged
+        rows.with_columns(incident=pl.lit(incident), attack=pl.lit(is_attack))
+        for incident, is_attack, rows in _with_a_word(database, "judged")
     ]
     return pl.concat([pl.DataFrame(schema=EVIDENCE), *parts], how="diagonal")
 
@@ -50,11 +43,10 @@ def evidence(database: Database) -> pl.DataFrame:
 def records(database: Database) -> pl.DataFrame:
     """Those of incidents only train, since a false alarm that looks like a flood must not move the threshold."""
     parts = [
-        _frame(columns.records).with_columns(
+        rows.with_columns(
             family=pl.lit("confirmed flood" if is_attack else BENIGN), source=pl.lit("incidents"), split=pl.lit("train")
         )
-        for _, is_attack, columns in _with_a_word(database)
-        if columns.records
+        for _, is_attack, rows in _with_a_word(database, "records")
     ]
     vouched = database.rows("SELECT records FROM vouched ORDER BY rowid") if database.exists() else []
     return pl.concat(
