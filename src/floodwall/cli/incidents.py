@@ -70,7 +70,7 @@ def detect(
     if workspace:
         with closing(Database(workspace.history)) as database:
             try:
-                watch.quiets = Quiets(quiet for quiets in details.dismissed(database).values() for quiet in quiets)
+                watch.quiets = Quiets(details.dismissed(database))
             except StoreError as error:
                 say(f"warning: dismissed alarms are not known. {error}")
     files, exporters = files_in(paths), ExporterSettings.of(all_params.exports, root)

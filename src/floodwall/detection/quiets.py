@@ -1,7 +1,8 @@
 """Traffic that the operator has called a false alarm, and that opens no incident at that target again."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -37,9 +38,9 @@ class Quiet(msgspec.Struct, frozen=True):
 
 
 class Quiets:
-    def __init__(self, quiets: Iterable[Quiet] = ()) -> None:
+    def __init__(self, by_incident: Mapping[str, Iterable[Quiet]] | None = None) -> None:
         self._by_code = defaultdict[int, list[Quiet]](list)
-        for quiet in quiets:
+        for quiet in chain.from_iterable(by_incident.values() if by_incident else ()):
             self._by_code[quiet.code].append(quiet)
 
     def cover(self, sighting: Sighting) -> bool:

@@ -114,7 +114,7 @@ class Engine:
             self._own_quiets[journal.incident.id] = journal.quiets()  # the stored ones are some seconds old
             self._take(self.watch.tracker.end(journal.incident, self._clock, "dismissed"))
         self._own_quiets = {key: quiets for key, quiets in self._own_quiets.items() if key in dismissed}
-        self.watch.quiets = Quiets(quiet for quiets in (dismissed | self._own_quiets).values() for quiet in quiets)
+        self.watch.quiets = Quiets(dismissed | self._own_quiets)
 
     def _refresh(self, journal: Journal) -> None:
         incident = journal.incident
