@@ -10,9 +10,10 @@ from floodwall.monitoring.checking import Checked, Sample
 from floodwall.monitoring.drift import Drift, Shift, Status
 from floodwall.records.schema import COLUMNS, CONTEXT
 from floodwall.reports import evidently_pages
-from floodwall.reports.page import moment, page
+from floodwall.reports.page import page
 from floodwall.reports.svg import cumulative
 from floodwall.runtime.bundle import Bundle
+from floodwall.support.clock import moment
 from floodwall.support.files import read_as, write_json, write_text
 from floodwall.support.statistics import Rate
 from floodwall.workspace.folder import Workspace

@@ -1,13 +1,14 @@
 """The page frame and charts that every report shares. Pages fetch nothing."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
+
+from floodwall.support.clock import moment
 
 COLOURS = ["#1f6feb", "#d1730f", "#1a7f5a", "#8250df", "#6e7781", "#cf222e", "#0f8fa3", "#9a6700"]
 
@@ -20,10 +21,6 @@ def _figure(value: float | None, digits: int = 4) -> str:
 
 def _percent(value: float | None, digits: int = 2) -> str:
     return "n/a" if value is None else f"{value:.{digits}%}"
-
-
-def moment(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _amount(value: float) -> str:

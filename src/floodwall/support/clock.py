@@ -22,6 +22,11 @@ def is_recent(seconds: float) -> bool:
     return -NEWEST <= steady() - seconds <= OLDEST
 
 
+def moment(when: datetime | float) -> str:
+    """As pages show it. A number is seconds since the epoch."""
+    return f"{when if isinstance(when, datetime) else datetime.fromtimestamp(when, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
 def stamp(seconds: float) -> str:
     """A moment as the commands print it, in UTC."""
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}Z"

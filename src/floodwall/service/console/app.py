@@ -23,6 +23,7 @@ from floodwall.service.console.chart import chart_of
 from floodwall.service.console.guard import Guard
 from floodwall.service.console.metrics import Metrics
 from floodwall.service.console.views import Views
+from floodwall.support.clock import moment
 
 if TYPE_CHECKING:
     from floodwall.service.daemon.daemon import Daemon
@@ -31,7 +32,7 @@ RECENT, A_PAGE, LISTED, MOST_LISTED = 8, 50, 1000, 10_000
 WORDS: dict[str, entries.Word] = {"confirm": "confirmed", "dismiss": "dismissed"}
 
 _PAGES = Environment(loader=PackageLoader("floodwall.service.console"), autoescape=True, undefined=StrictUndefined)
-_PAGES.filters.update(when=wording.when, lasting=wording.lasting, scaled=wording.scaled, count="{:,.0f}".format)
+_PAGES.filters.update(when=moment, lasting=wording.lasting, scaled=wording.scaled, count="{:,.0f}".format)
 
 
 def _page(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:

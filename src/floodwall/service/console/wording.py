@@ -1,7 +1,5 @@
 """Figures and evidence, in plain words."""
 
-from datetime import UTC, datetime
-
 from floodwall.detection.events import Event
 from floodwall.monitoring.history.entries import Deed
 
@@ -10,10 +8,6 @@ _MEASURES = {
     **{"flowspec": "A filter at the routers", "nftables": "A firewall filter"},
     "blackhole": "A block on all traffic to the address",
 }
-
-
-def when(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def lasting(seconds: float) -> str:
