@@ -1,8 +1,7 @@
 """The routes. Only health checks, metrics and the client's schema reach BentoML's application underneath."""
 
-import threading
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from floodwall.service.metrics import Metrics, forget_dead_workers
 from floodwall.service.refusals import RefusalError, refusal_for
 from floodwall.service.scoring import Scoring
 from floodwall.service.shapes import Answer, Error, Model, request_schemas
+from floodwall.support.chores import Chore
 from floodwall.support.errors import InputError
 from floodwall.workspace.params import Params
 
@@ -48,12 +48,6 @@ _BODY = {
 
 def _refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Error, "description": _REFUSALS[status]} for status in statuses}
-
-
-def _repeat(chore: Callable[[], None]) -> None:
-    while True:
-        time.sleep(POLL_SECONDS)
-        chore()
 
 
 async def _refuse(_: Request, error: HTTPException) -> Response:
@@ -85,8 +79,8 @@ def build_app(bentoml_app: Starlette, registry: Registry, params: Params, traffi
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        for chore in (champion.refresh, log.flush):
-            threading.Thread(target=_repeat, args=[chore], daemon=True).start()
+        for work in (champion.refresh, log.flush):
+            Chore(work, POLL_SECONDS)
         async with bentoml_app.router.lifespan_context(bentoml_app):
             yield
         log.flush()
