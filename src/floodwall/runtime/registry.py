@@ -1,7 +1,7 @@
 """The champion, its history and any candidates: bundles in a BentoML model store, behind one pointer file."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -154,11 +154,12 @@ class Registry:
             if line[-1:] != [version]:
                 line.append(version)
 
-    def rollback(self) -> Bundle:
-        """Make the previous champion current again, passing over any that is corrupt."""
+    def rollback(self, vet: Callable[[Bundle], None] = lambda _: None) -> Bundle:
+        """Make the previous champion current again, passing over any that is corrupt. `vet` may refuse by raising."""
         with self._changing("rollback") as line:
             while line[:-1]:
                 line.pop()
                 if bundle := self.whole(line[-1]):
+                    vet(bundle)
                     return bundle
             raise InputError("There is no whole earlier champion to go back to. `floodwall models` shows the history.")
