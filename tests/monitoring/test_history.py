@@ -6,17 +6,21 @@ import time
 from contextlib import closing
 
 import msgspec
-from helpers import ROOT, floodwall, floodwall_json, promote
+from helpers import ROOT, champion, floodwall, floodwall_json, promote
 from live import VICTIM, calls, stretch, watched_workspace
 from pcaps import pcap
 
 from floodwall.detection.features import FEATURES
 from floodwall.detection.rule import by_rule
+from floodwall.learning.incidents.model import fit_incident_model
 from floodwall.learning.incidents.results import OnCases, pick
 from floodwall.monitoring.history import cases, details, entries
 from floodwall.monitoring.history.database import Database
 from floodwall.monitoring.log import latest
 from floodwall.pipeline import repro
+from floodwall.runtime.bundle import VICTIM_MODEL
+from floodwall.runtime.manifest import VictimModel
+from floodwall.runtime.registry import Registry
 from floodwall.service.daemon.keeper import remembered_exporters
 from floodwall.workspace.folder import Workspace
 
@@ -89,6 +93,27 @@ def test_no_judge_that_misses_a_confirmed_incident_ships(workspace):
     repro.prepare(Workspace(workspace))
     assert repro.has_new_data(Workspace(workspace))
     assert f"It misses {confirmed}" in floodwall(workspace, "run", expect=1).stderr
+
+
+def test_a_rollback_does_not_lose_a_confirmed_incident_unless_forced(workspace):
+    told, first = cases.evidence(database := with_the_fixture(workspace)), champion(workspace)
+    (confirmed,) = told.filter("attack")["incident"].unique()
+    graph = fit_incident_model(told.with_columns(~told["attack"]), 0).fitted.export().SerializeToString()
+    blind = promote(workspace, {VICTIM_MODEL: graph}, victim=VictimModel(list(FEATURES)))
+    promote(workspace, threshold=0.9)
+    floodwall(workspace, "rollback")  # from one that misses it too
+    assert champion(workspace) == blind.version
+
+    registry = Registry.of(Workspace(workspace))
+    registry.promote(first)
+    assert f"misses the confirmed incident {confirmed}" in floodwall(workspace, "rollback", expect=2).stderr
+    assert champion(workspace) == first
+    floodwall(workspace, "rollback", "--force")
+    assert champion(workspace) == blind.version
+
+    database.close()
+    database.path.write_bytes(b"no database" * 1000)
+    assert "not checked" in floodwall(workspace, "rollback").stderr and champion(workspace) == first
 
 
 def test_vouching_labels_the_log_but_not_the_time_of_an_incident(tmp_path):

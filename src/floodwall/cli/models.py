@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +12,7 @@ from floodwall.support.errors import InputError
 from floodwall.workspace.folder import Workspace
 
 if TYPE_CHECKING:
+    from floodwall.runtime.bundle import Bundle
     from floodwall.runtime.registry import Registry
 
 
@@ -85,12 +87,39 @@ def promote(
     print(f"The champion is now {bundle.manifest.name} {bundle.version}. `floodwall package` builds its Bento.")
 
 
-def rollback() -> None:
+def _require_no_new_misses(champion: "Bundle", earlier: "Bundle") -> None:
+    """What the champion misses too is no reason to keep it, and neither is a history that cannot be read."""
+    from floodwall.detection.judges import judge_of
+    from floodwall.monitoring.history import cases
+    from floodwall.monitoring.history.database import Database, StoreError
+    from floodwall.support.progress import say
+
+    try:
+        told = cases.evidence(Database(Workspace.find().history))
+    except StoreError as error:
+        say(f"warning: confirmed incidents are not checked. {error}")
+        return
+    now, then = (cases.misjudged(judge_of(bundle), told, attack=True) for bundle in (champion, earlier))
+    if missed := [incident for incident in then if incident not in now]:
+        raise InputError(
+            f"{earlier.version} misses the confirmed incident {missed[0]}, which the champion catches. "
+            "Add --force to go back to it all the same."
+        )
+
+
+def rollback(
+    force: Annotated[bool, typer.Option("--force", help="Even if that one misses a confirmed incident.")] = False,
+) -> None:
     """Make the previous champion current again.
 
     A running service follows within seconds, and no later run promotes the same model again.
 
     Example: floodwall rollback
     """
-    bundle = _registry().rollback()
+    registry = _registry()
+    champion = registry.whole(registry.current() or "")
+    if force or not champion:
+        bundle = registry.rollback()
+    else:
+        bundle = registry.rollback(partial(_require_no_new_misses, champion))
     print(f"The champion is {bundle.manifest.name} {bundle.version} again.")
