@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(training.init, training.run, records.inspect, records.score),
+    *(training.init, training.examples, training.run, records.inspect, records.score),
     *(models.models, records.compare, models.promote, models.rollback),
     *(packets.meter, incidents.detect, incidents.learn, watching.watch, watching.vouch, packets.simulate),
     *(operations.serve, operations.package, operations.drift, operations.schedule),

@@ -18,9 +18,23 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], data: Data = No
     Example: floodwall init edge --data ~/flows
     """
     from floodwall.pipeline.scaffold import create
+    from floodwall.workspace.params import DataParams
 
     workspace = create(folder, data)
-    print(f"{workspace.root} is ready. In it, `floodwall run` or `dvc repro` trains on {data or 'data.source'}.")
+    source = workspace.params.data.source
+    what = "simulated traffic" if source == DataParams().source else source
+    print(f"{workspace.root} is ready. In it, `floodwall watch` detects, and `floodwall run` trains on {what}.")
+
+
+def examples(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Write a simulated router's exports to two files, one ordinary and one with a flood. Nothing is sent.
+
+    Example: floodwall examples exports
+    """
+    from floodwall.pipeline.examples import write_examples
+
+    for path, flows in write_examples(folder):
+        print(f"Wrote {flows:,} simulated flows to {path}.")
 
 
 def _print_outcome(workspace: Workspace) -> None:
