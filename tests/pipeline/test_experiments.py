@@ -21,7 +21,9 @@ from packets import traffic
 from pcaps import pcap
 
 from floodwall.monitoring.log import TrafficLog
+from floodwall.pipeline import repro
 from floodwall.sources.tables.reader import read_records
+from floodwall.workspace.folder import Workspace
 
 
 def test_experiments_are_compared_and_never_touch_the_registry(workspace):
@@ -50,7 +52,16 @@ def test_experiments_are_compared_and_never_touch_the_registry(workspace):
     call(workspace, "dvc", "plots", "diff", "HEAD", "keener")
     assert all(name in (workspace / "dvc_plots/index.html").read_text() for name in ('"HEAD', '"keener'))
 
-    # Only a plain run ships it.
+    # A plain run does not ship it, even after an edit of something else, until it has been committed.
+    set_params(workspace, detect={"hold_seconds": 20})
+    for refused in (floodwall(workspace, "run", expect=2), call(workspace, "dvc", "repro", expect=None)):
+        assert refused.returncode and "threshold.target_fpr" in refused.stderr and "hold_seconds" not in refused.stderr
+    assert snapshot(workspace / "registry") == before
+    edited = (workspace / "params.yaml").read_bytes()
+    git(workspace, "restore", "params.yaml")
+    repro.prepare(Workspace(workspace))
+    (workspace / "params.yaml").write_bytes(edited)
+
     tried = read(workspace, "reports/metrics.json")["winner"]["version"]
     git(workspace, "commit", "--all", "--message", "Keep the experiment")
     call(workspace, "dvc", "repro", "promote")

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from typing import Any
 
+from floodwall.pipeline.experiments import require_no_experiment
 from floodwall.pipeline.params_file import add_what_dvc_needs
 from floodwall.pipeline.running import failure_path, raise_failure
 from floodwall.pipeline.scaffold import attach, require_current
@@ -39,6 +40,7 @@ def prepare(workspace: Workspace) -> None:
         find_files(source)
     attach(workspace)
     add_what_dvc_needs(workspace)
+    require_no_experiment(workspace)
     _set_aside_broken_lock(workspace)
     link_inputs(workspace)
     forget_an_outdated_decision(workspace)

@@ -18,7 +18,7 @@ from floodwall.monitoring.checking import check_drift
 from floodwall.monitoring.notify import notify
 from floodwall.pipeline import repro
 from floodwall.pipeline.artifacts import Artifacts
-from floodwall.pipeline.decision import Decision, decision_path, holds_an_experiment
+from floodwall.pipeline.decision import Decision, decision_path
 from floodwall.pipeline.exclusive import exclusive_run
 from floodwall.reports.drift import DriftReport, publish
 from floodwall.runtime.registry import Registry
@@ -91,11 +91,6 @@ def retrain() -> None:
         workspace = Workspace.find()
         try:
             with exclusive_run(workspace):
-                if holds_an_experiment(workspace):
-                    raise RunError(
-                        "params.yaml holds the settings of a DVC experiment. Restore it from Git, or run "
-                        "`floodwall run` once to train with them from now on."
-                    )
                 repro.prepare(workspace)
                 if repro.stale_stages(workspace):
                     _run_stages(workspace)

@@ -1,6 +1,6 @@
 from floodwall.learning.evaluation.verdict import Verdict
 from floodwall.pipeline.artifacts import Artifacts
-from floodwall.pipeline.decision import in_experiment
+from floodwall.pipeline.experiments import in_experiment
 from floodwall.support.errors import GateError
 from floodwall.support.progress import say
 from floodwall.workspace.folder import Workspace

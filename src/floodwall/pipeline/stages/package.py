@@ -1,5 +1,5 @@
 from floodwall.pipeline.artifacts import Artifacts
-from floodwall.pipeline.decision import in_experiment
+from floodwall.pipeline.experiments import in_experiment
 from floodwall.pipeline.packaging import build_bento
 from floodwall.runtime.registry import Registry
 from floodwall.workspace.folder import Workspace

@@ -16,7 +16,8 @@ from floodwall.learning.synthesis.fidelity import Fidelity
 from floodwall.monitoring.history import cases
 from floodwall.monitoring.history.database import Database
 from floodwall.pipeline.artifacts import BASELINE, Artifacts
-from floodwall.pipeline.decision import Decision, decision_path, in_experiment
+from floodwall.pipeline.decision import Decision, decision_path
+from floodwall.pipeline.experiments import in_experiment
 from floodwall.pipeline.stages.evaluate import trial_on
 from floodwall.records.columns import columns_of
 from floodwall.runtime.bundle import Bundle

@@ -12,7 +12,8 @@ from pathlib import Path
 from floodwall.learning.detectors import require_known
 from floodwall.monitoring.history.database import Database
 from floodwall.pipeline.code import files_behind
-from floodwall.pipeline.decision import Decision, decision_path, experiment_path, in_experiment
+from floodwall.pipeline.decision import Decision, decision_path
+from floodwall.pipeline.experiments import experiment_path, note_the_kind_of_run, require_no_experiment
 from floodwall.pipeline.params_file import add_what_dvc_needs
 from floodwall.pipeline.running import STAGES
 from floodwall.runtime.registry import Registry
@@ -93,9 +94,7 @@ def forget_an_outdated_decision(workspace: Workspace) -> None:
 
 def run(workspace: Workspace) -> None:
     add_what_dvc_needs(workspace)
+    require_no_experiment(workspace)
     link_inputs(workspace)
     forget_an_outdated_decision(workspace)
-    if in_experiment():
-        write_bytes(experiment_path(workspace), (workspace.root / "params.yaml").read_bytes())
-    else:
-        experiment_path(workspace).unlink(missing_ok=True)
+    note_the_kind_of_run(workspace)
