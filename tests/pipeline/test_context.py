@@ -43,6 +43,9 @@ def test_the_run_says_what_is_real_and_what_is_simulated(own):
     assert context["recall"] > 0.85 and context["fpr"] < 0.04
     page = (own / "reports/index.html").read_text()
     assert "with context" in page and "simulated" in page
+    assert "trained on simulated attacks" in floodwall(own, "run").stdout
+    assert "trained on simulated attacks" in floodwall(own, "models").stdout
+    assert "trained on simulated attacks" in floodwall(own, "score", "flood.csv").stderr
 
 
 def test_a_flood_is_flagged_in_every_form_and_the_visits_beside_it_are_not(own):

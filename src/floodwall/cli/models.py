@@ -31,7 +31,7 @@ def _about(registry: "Registry", version: str) -> tuple[dict[str, object], str]:
     name, lineage = bundle.manifest.name, bundle.manifest.lineage
     recall, fpr, adaptive = (lineage.metrics[name] for name in ("recall", "fpr", "adaptive_recall"))
     figures = f"recall {recall:.4f} at {fpr:.2%} false positives, adaptive {adaptive:.3f}"
-    caveat = " (simulated)" if bundle.simulated else ""
+    caveat = bundle.manifest.data.caveat
     return {"name": name, "simulated": bundle.simulated, **asdict(lineage)}, f"{name:12} {figures}{caveat}"
 
 

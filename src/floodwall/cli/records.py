@@ -114,9 +114,8 @@ def score(
         workspace, bundle, files_in(paths), output, named, partial(_situated, workspace, bundle), explain
     )
     found = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS)
-    caveat = " (trained on simulated data)" if bundle.simulated else ""
     wrote = "" if output == STDOUT else f" Wrote {output}."
-    say(f"{found}, by model {bundle.version}{caveat}.{wrote}")
+    say(f"{found}, by model {bundle.version}{bundle.manifest.data.caveat}.{wrote}")
 
 
 def _print_comparison(found: "Comparison") -> None:

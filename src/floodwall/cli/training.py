@@ -48,8 +48,10 @@ def _print_outcome(workspace: Workspace) -> None:
         print("There is no champion yet.")
     elif measured.get("version") == current and "recall" in measured:
         print(
-            "Champion: {name} {version}. Recall {recall:.4f} at {fpr:.2%} false positives; Adv-5 {adv5_recall:.4f}, "
-            "Adv-9 {adv9_recall:.4f}, adaptive {adaptive_recall:.4f}.".format(**measured)
+            "Champion: {name} {version}{caveat}. Recall {recall:.4f} at {fpr:.2%} false positives; "
+            "Adv-5 {adv5_recall:.4f}, Adv-9 {adv9_recall:.4f}, adaptive {adaptive_recall:.4f}.".format(
+                **measured, caveat=registry.champion().manifest.data.caveat
+            )
         )
     else:
         print(f"Champion: {current}. `floodwall models` has its figures and the history.")
@@ -60,7 +62,7 @@ def _print_outcome(workspace: Workspace) -> None:
             "{second_recall:.4f} against the second attacker. Its floods are simulated.".format(**figures)
         )
     if current and registry.champion().simulated:
-        print("It was trained on simulated data. Train on your own with --data PATH before you deploy it.")
+        print("Train on your own data with --data PATH before you deploy it.")
     print(f"Report: {workspace.reports / 'index.html'}")
 
 

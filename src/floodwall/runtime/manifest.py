@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from floodwall.records.labels import BENIGN
 from floodwall.sources.tables.dialects import Meter
 
 FORMAT = 2
+SIMULATED_SOURCE = "simulated"  # which stands in when the data has no attacks
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,14 @@ class TrainingData:
     hash: str = ""
     distinct: int = 0
     groups: list[Group] = field(default_factory=list)
+
+    @property
+    def caveat(self) -> str:
+        """To follow the model's name or figures, if it has not been trained on a real attack."""
+        if self.simulated:
+            return " (trained on simulated data)"
+        sources = {group.source for group in self.groups if group.family != BENIGN}
+        return " (trained on simulated attacks)" if sources == {SIMULATED_SOURCE} else ""
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from floodwall.learning.datasets.labelled import Labelled
-from floodwall.learning.datasets.standing_in import SOURCE
 from floodwall.records.columns import join, take
 from floodwall.records.schema import CORE, Columns
+from floodwall.runtime.manifest import SIMULATED_SOURCE
 from floodwall.simulation.applications import KEPT_OUT, TRAINED_ON, Family, applications
 from floodwall.sources.packets.converting import core_of
 from floodwall.sources.packets.meter import Meter
@@ -23,7 +23,7 @@ def _records(families: Sequence[Family], count: int, seed: Sequence[int]) -> Col
 
 def can_go_with(rows: Labelled) -> bool:
     """They are simulated as the meter's core. A model of simulated attacks only stands in, and they would weaken it."""
-    return set(rows.columns) == set(CORE) and (rows.frame.filter("attack")["source"] != SOURCE).any()
+    return set(rows.columns) == set(CORE) and (rows.frame.filter("attack")["source"] != SIMULATED_SOURCE).any()
 
 
 def for_training(count: int, seed: int) -> Columns | None:

@@ -9,12 +9,12 @@ from floodwall.learning.datasets.ingesting import take_in
 from floodwall.learning.datasets.intake import Tally
 from floodwall.learning.datasets.merging import merge
 from floodwall.learning.datasets.rules import rules_for
-from floodwall.learning.datasets.standing_in import SOURCE, with_simulated_records
+from floodwall.learning.datasets.standing_in import with_simulated_records
 from floodwall.learning.datasets.summary import DataSummary, FileSummary, LeftOut
 from floodwall.learning.evaluation.thresholds import benign_rows_needed
 from floodwall.pipeline.artifacts import Artifacts
 from floodwall.records.labels import OTHER, UNLABELLED, family_of
-from floodwall.runtime.manifest import Group
+from floodwall.runtime.manifest import SIMULATED_SOURCE, Group
 from floodwall.sources.folders import DataFile, check_patterns, find_files
 from floodwall.sources.tables.dialects import SIMULATED, Meter, described
 from floodwall.support.errors import InputError
@@ -69,7 +69,11 @@ def run(workspace: Workspace) -> None:
         artifacts.write_table(f"ingested/{name}", rows)
     recordings.save(recordings.record(rules, params, are_exports=meter == "export"), artifacts.path("recorded"))
     artifacts.write_table("recorded/context", intake.situated)
-    counted = pl.concat([merged.records, records.filter(source=SOURCE)], how="diagonal") if lacks_attacks else records
+    counted = (
+        pl.concat([merged.records, records.filter(source=SIMULATED_SOURCE)], how="diagonal")
+        if lacks_attacks
+        else records
+    )
     groups = counted.group_by("source", "family").agg(distinct=pl.len(), rows=pl.col("count").sum())
     summary = DataSummary(
         meter="java" if lacks_attacks else meter,
