@@ -74,7 +74,7 @@ def write_csv(path: Path, parts: Iterator[pl.DataFrame], seed: int = 0) -> Path:
     return path
 
 
-def _traffic(flood: bool, packets: int, rng: np.random.Generator) -> Array:
+def traffic(flood: bool, packets: int, rng: np.random.Generator) -> Array:
     if flood:
         scene = Scene(rng, 1.5 * packets / FLOOD_RATE + 1)
         scene.flood(lambda talk: talk.send(CLIENT, flags=SYN, after=0), FLOOD_RATE, 0)
@@ -90,7 +90,7 @@ def _traffic(flood: bool, packets: int, rng: np.random.Generator) -> Array:
 
 def write_pcap(path: Path, flood: bool, count: int) -> Path:
     """A spoofed SYN flood at one host, or ordinary conversations with a /24."""
-    return write_packets(path, _traffic(flood, count, np.random.default_rng(count)))
+    return write_packets(path, traffic(flood, count, np.random.default_rng(count)))
 
 
 def write_packets(path: Path, packets: Array) -> Path:
