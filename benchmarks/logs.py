@@ -10,7 +10,7 @@ from floodwall.detection.exporting import as_exported
 from floodwall.records.flows import FORWARD, Flows
 from floodwall.records.schema import TCP, UDP, Array
 
-PACKETS_A_FLOW = 6  # more than they have
+PACKETS_A_FLOW = 7  # more than they have
 
 
 def ordinary_flows(count: int) -> Array:

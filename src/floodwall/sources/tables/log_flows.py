@@ -47,6 +47,8 @@ class _Cells:
         self.faults: list[tuple[str, Array]] = []
 
     def numbers(self, name: str, empty: int, most: float, dtype: str, least: int = 0) -> Array:
+        if not self._frame[name].count():  # as most are, in any one kind of log
+            return np.full(self._frame.height, empty).astype(dtype)
         values = self._table.numbers(name)
         is_sound = (values >= least) & (values <= most)
         self.faults.append(

@@ -1,6 +1,7 @@
 """Rows as a file or a request gave them: under schema names, but not yet checked."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -77,6 +78,9 @@ class Table:
         if dtype.is_nested() or dtype.is_temporal() or dtype in (pl.Boolean, pl.Object):
             raise InputError(f'{self.name} holds {dtype} under "{title_of(name)}". It must hold numbers.')
         if not dtype.is_numeric():
+            if dtype == pl.String and self.separator != ";":  # most text needs none of the cleaning below
+                with suppress(pl.exceptions.InvalidOperationError):
+                    return values.cast(pl.Float64).to_numpy()
             values = self.text(name)
             plain = values.cast(pl.Float64, strict=False)
             if self.separator != ";" and plain.null_count() == values.null_count():

@@ -14,6 +14,7 @@ DateOrder = Literal["day-first", "month-first"]
 ASK_FOR_DATES = "Say which with --dates day-first or --dates month-first."
 
 _CLOCKS = ("%H:%M:%S%.f%#z", "%H:%M:%S%.f", "%I:%M:%S%.f %p", "%H:%M", "%I:%M %p")
+_PLAIN = r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?$"
 _NUMERIC_DATE = r"^(\d{1,2})-(\d{1,2})-\d{2,4} "
 _METERS_OWN = r"^\d\d/\d\d/\d{4} \d\d:\d\d:\d\d( [AP]M)?$|^\d+\.\d+\.\d+ "  # CICFlowMeter's, and dotted: day first
 
@@ -49,11 +50,15 @@ class Clock:
             return written.dt.epoch("us")
         if not (sample := written.drop_nulls().head(1000)).len():
             return written.cast(pl.Int64)
-        number = written.str.replace(",", ".").cast(pl.Float64, strict=False)
+        number = written.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         if number.count() and 1e8 < (typical := float(np.median(number.drop_nulls().to_numpy()))) < 1e19:
             # Since the epoch, in seconds or in a thousandth, millionth or billionth of one.
             return (number * (1e6 / 1000 ** int(np.log10(typical / 1e8) // 3))).round().cast(pl.Int64, strict=False)
 
+        if written.str.contains(_PLAIN).all():  # the rest takes five times as long
+            moments = written.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+            if moments.count() == written.count():
+                return moments.dt.epoch("us")
         plain = written.str.replace(r"^(\d+)[/.-](\w+)[/.-](\d+),?[T ]+", "$1-$2-$3 ").str.replace(" ?(UTC|Z)$", "")
         formats = [
             f"{date} {clock}" for date in self._date_formats(written.drop_nulls(), plain, name) for clock in _CLOCKS
