@@ -11,7 +11,7 @@ import polars as pl
 
 from experiments.field import RECORDED
 from experiments.lab import markdown, table
-from floodwall.detection.reading import read_capture
+from floodwall.detection.capture_records import read_capture
 from floodwall.records.columns import columns_of
 from floodwall.records.schema import CORE, Array, Columns
 from floodwall.runtime.bundle import Bundle

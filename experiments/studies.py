@@ -12,7 +12,7 @@ import polars as pl
 
 from experiments.as_published import rates
 from experiments.lab import Lab, Run, Table, Trained, markdown, table
-from floodwall.detection.reading import read_capture
+from floodwall.detection.capture_records import read_capture
 from floodwall.learning.evaluation.figures import Figures
 from floodwall.learning.evaluation.thresholds import set_threshold
 from floodwall.learning.evasion.search import search, windows_of

@@ -5,7 +5,7 @@ from exports import as_ipfix, as_sflow
 from packets import attacked
 
 from floodwall.detection.exporters import ExporterSettings
-from floodwall.detection.reading import context_of_flows
+from floodwall.detection.flow_context import context_of_flows
 from floodwall.learning.context.scenes import records_of_packets
 from floodwall.records.schema import CONTEXT
 from floodwall.simulation.attacks import Attack

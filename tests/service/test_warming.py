@@ -13,9 +13,9 @@ from live import REFLECTION, SYNS, VICTIM, Traffic, as_samples, exporting, metri
 from pcaps import pcap, pcapng
 from servers import free_port, wait_for
 
+from floodwall.detection.capture_records import as_records, finished_with_context
 from floodwall.detection.cutting import steps_over
 from floodwall.detection.features import FEATURES
-from floodwall.detection.reading import as_records, finished_with_context
 from floodwall.learning.incidents.model import fit_incident_model
 from floodwall.runtime.bundle import VICTIM_MODEL
 from floodwall.runtime.manifest import VictimModel

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pcaps import LINKS, pcap, pcapng
 
-from floodwall.detection.reading import read_capture
+from floodwall.detection.capture_records import read_capture
 from floodwall.records.flows import SYN
 from floodwall.records.schema import CORE, FRAGMENT, UDP
 from floodwall.sources.packets import captures

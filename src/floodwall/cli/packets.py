@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 
 def _meter_packets(files: list[Path], output: Path, inside_mirrors: bool, readers: "Readers") -> None:
+    from floodwall.detection.capture_records import as_records, finished_with_context
     from floodwall.detection.cutting import Windows
-    from floodwall.detection.reading import as_records, finished_with_context
     from floodwall.sources.packets.meter import Meter
     from floodwall.sources.packets.metering import Packets
     from floodwall.sources.packets.piped import with_silences
@@ -46,7 +46,7 @@ def _meter_flows(
     files: list[Path], output: Path, dates: Dates, workspace: Workspace | None, readers: "Readers"
 ) -> None:
     from floodwall.detection.exporters import ExporterSettings
-    from floodwall.detection.reading import context_of_flows, with_context
+    from floodwall.detection.flow_context import context_of_flows, with_context
     from floodwall.sources.folders import holds_flows
     from floodwall.sources.rewriting import rewritten, write_records
     from floodwall.support.output import STDOUT, writing_frames
@@ -73,7 +73,8 @@ def meter(paths: Inputs, output: Output = Path("-"), reading: CaptureAs = None, 
 
     keep_freed_memory()
     workspace, files = Workspace.around(Path.cwd()), files_in(paths)
-    with readers_of(files, workspace.scheduler if workspace else None) as readers:
+    scheduler = workspace.params.dask.scheduler if workspace and len(files) > 1 else None  # settings load slowly
+    with readers_of(files, scheduler) as readers:
         if are_packets(files, reading, readers):
             _meter_packets(files, output, inside_mirrors=reading != "outer-packets", readers=readers)
         else:

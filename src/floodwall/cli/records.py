@@ -80,11 +80,13 @@ def _situated(workspace: Workspace, bundle: "Bundle", path: Path) -> Iterator["B
 
     if not (is_packets := holds_packets(path)) and not (bundle.manifest.context and holds_flows(path)):
         return None
-    from floodwall.detection.exporters import ExporterSettings
-    from floodwall.detection.reading import context_of_flows, read_capture, with_context
-
     if is_packets:
+        from floodwall.detection.capture_records import read_capture
+
         return read_capture(path)
+    from floodwall.detection.exporters import ExporterSettings
+    from floodwall.detection.flow_context import context_of_flows, with_context
+
     exporters = ExporterSettings.of(workspace.params.exports, workspace.root)
     return with_context(read_records(path), context_of_flows([path], exporters, None))
 

@@ -14,7 +14,7 @@ from floodwall.detection.measures import Measure
 from floodwall.detection.rows import ALL_VECTORS, HOST, WIDE, Rows, host_bits_at, prefix_of, row_key, rows_of
 from floodwall.detection.shapes import Members
 from floodwall.detection.tables import NOWHERE, Table
-from floodwall.detection.windows import MIN_PACKETS, TICK, Window
+from floodwall.detection.windows import MIN_PACKETS, TICK, Step, Window
 from floodwall.records.flows import UNKNOWN
 from floodwall.records.hashing import mix
 from floodwall.records.schema import CONTEXT, Array, Columns
@@ -152,6 +152,12 @@ class Contexts:
         self.keep(rows, window, self._baselines)
         if not window.is_overloaded:
             self._baselines.learn(rows.slot, rows.rates, rows.steadied, rows.history, on_trust=False)
+
+    def follow(self, step: Step) -> None:
+        if step.window:
+            self.note(step.window)
+        if step.paused:
+            self.restart()
 
     def _busiest(self, flows: Array, codes: Array, level: int, names: Collection[str]) -> Array:
         keys, ends = _keys_around(flows, codes, level)

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
+from floodwall.detection.capture_records import as_records
 from floodwall.detection.classifying import vector_codes
 from floodwall.detection.context import LATER_WINDOWS, Contexts
 from floodwall.detection.conversations import conversation_keys, conversations_in
 from floodwall.detection.joining import chosen, codes_of_rows
-from floodwall.detection.reading import as_records
 from floodwall.detection.rows import HOST
 from floodwall.detection.watch import Watch
 from floodwall.detection.windows import GRACE, TICK, Step, Window

@@ -1,6 +1,5 @@
 """Where things are in a workspace. dvc.yaml names the same paths."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -34,12 +33,6 @@ class Workspace:
         from floodwall.workspace.params import Params  # scoring starts faster without pydantic
 
         return load(Params, self.root / "params.yaml")
-
-    @property
-    def scheduler(self) -> str | None:
-        """Dask's. A glance at the text spares a command that needs no other setting the time to load them all."""
-        may_name_one = re.search(rb"scheduler\W?\s*:\s*(?!null\s)\S", (self.root / "params.yaml").read_bytes())
-        return self.params.dask.scheduler if may_name_one else None
 
     @property
     def build(self) -> Path:

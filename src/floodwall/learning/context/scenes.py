@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from floodwall.detection.capture_records import finished_with_context
 from floodwall.detection.context import Contexts
 from floodwall.detection.conversations import conversations_in
 from floodwall.detection.cutting import steps_over
 from floodwall.detection.exporting import as_exported
 from floodwall.detection.joining import codes_of_rows
-from floodwall.detection.reading import finished_with_context
 from floodwall.detection.tables import NOWHERE, Table
 from floodwall.learning.datasets.recordings import shifted, together
 from floodwall.learning.incidents.overlay import floods_over

@@ -55,8 +55,9 @@ def _batches(piece: Piece, rules: Rules, params: DataParams) -> Iterator[Batch]:
     records = read_records(piece.path, params.extra, DETAILS if rules.rules else ("protocol", "label"), piece.span)
     if not is_packets and not holds_flows(piece.path):
         return records
+    from floodwall.detection.capture_records import read_capture
     from floodwall.detection.exporters import ExporterSettings
-    from floodwall.detection.reading import context_of_flows, read_capture, with_context  # Numba takes a second to load
+    from floodwall.detection.flow_context import context_of_flows, with_context  # Numba takes a second to load
 
     if not is_packets:
         return with_context(records, context_of_flows([piece.path], ExporterSettings(), None))
