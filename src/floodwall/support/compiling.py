@@ -1,6 +1,7 @@
 """Compiling a function with Numba."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
@@ -13,8 +14,12 @@ AHEAD = 12  # turns of a loop, which take about as long as a fetch from memory
 
 def compiled(**options: Any) -> Callable[[Any], Any]:
     """The result is kept on disk, unless this account has nowhere to keep it."""
+    # Numba's cache outlives an upgrade, and checks only a kernel's own file, not what it calls. It is kept by the
+    # kernel's name, so each install, which writes this file anew, gives other names.
+    installed = Path(__file__).stat().st_mtime_ns
 
     def decorate(function: Any) -> Any:
+        function.__qualname__ += f"_{installed:x}"
         try:
             return njit(cache=True, error_model="numpy", **options)(function)
         except RuntimeError:
