@@ -12,6 +12,7 @@ from floodwall.support import errors
 from floodwall.support.errors import InputError, RunError, explained
 from floodwall.support.files import naming_a_full_disk, read_as, write_json
 from floodwall.support.processes import end_with
+from floodwall.support.startup import share_the_cores
 from floodwall.workspace.folder import Workspace
 
 STAGES = (
@@ -43,9 +44,7 @@ def raise_failure(workspace: Workspace) -> NoReturn:
 def run_stage(workspace: Workspace, name: str, arguments: list[str]) -> None:
     if name not in STAGES:
         raise InputError(f"There is no stage called {name}. `dvc stage list` names them.")
-    # OpenMP's idle threads otherwise spin for long, which on shared cores makes training ten times slower.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    os.environ.setdefault("GOMP_SPINCOUNT", "500")  # with none at all, it is three times slower on idle ones
+    share_the_cores()
     if "DVC_STAGE" in os.environ:
         end_with(os.getppid())
     if HOLDER in os.environ:

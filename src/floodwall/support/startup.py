@@ -28,3 +28,9 @@ def without_linear_algebra() -> None:
     if "numpy" not in sys.modules:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or its threads spin on the other cores
         sys.modules["scipy.linalg.cython_blas"] = None  # type: ignore[assignment]  # Numba then does without it
+
+
+def share_the_cores() -> None:
+    """Before torch is loaded. OpenMP's idle threads otherwise spin, which on shared cores slows training tenfold."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("GOMP_SPINCOUNT", "500")  # with none at all, it is three times slower on idle ones
