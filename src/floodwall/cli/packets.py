@@ -23,11 +23,11 @@ def _meter_packets(files: list[Path], output: Path, inside_mirrors: bool, reader
     from floodwall.sources.packets.metering import Packets
     from floodwall.sources.packets.piped import with_silences
     from floodwall.support.output import STDOUT, writing_frames
-    from floodwall.support.parallel import on_threads, read_ahead
+    from floodwall.support.parallel import read_ahead
     from floodwall.support.progress import say, track
 
     packets, table = Packets(files, inside_mirrors, readers=readers), Meter()
-    chunks = with_silences(packets) if packets.is_live else track(read_ahead(packets), "Metering", "chunk")
+    chunks = with_silences(packets) if packets.is_live else track(packets, "Metering", "chunk")
     steps = Windows(table).run(chunks)
     finished = (
         finished_with_context(steps, least=1)
@@ -35,7 +35,7 @@ def _meter_packets(files: list[Path], output: Path, inside_mirrors: bool, reader
         else read_ahead(finished_with_context(read_ahead(steps)))
     )
     with writing_frames(output, files, has_empty_cells=False) as writer:
-        for records in on_threads(as_records, finished):
+        for records in map(as_records, finished):
             writer.write(records)
     packets.say_what_was_left_out(table)
     say(f"{packets.count:,} packets gave {writer.rows:,} records.{'' if output == STDOUT else f' Wrote {output}.'}")
