@@ -50,14 +50,15 @@ def _meter_flows(
     from floodwall.sources.folders import holds_flows
     from floodwall.sources.rewriting import rewritten, write_records
     from floodwall.support.output import STDOUT, writing_frames
+    from floodwall.support.parallel import read_ahead
     from floodwall.support.progress import say
 
-    context = None
+    batches, context = rewritten(files, dates, readers), None
     if all(readers.answers(holds_flows, files)):
         exporters = ExporterSettings.of(workspace.params.exports, workspace.root) if workspace else ExporterSettings()
-        context = context_of_flows(files, exporters, dates, readers)
+        batches, context = read_ahead(batches), context_of_flows(files, exporters, dates, readers)
     with writing_frames(output, files) as writer:
-        left_out = write_records(with_context(rewritten(files, dates, readers), context), writer)
+        left_out = write_records(with_context(batches, context), writer)
     for reason, rows in left_out.most_common():
         say(f"Left out {rows:,} rows, since {reason}.")
     say(f"Wrote {writer.rows:,} records{'' if output == STDOUT else f' to {output}'}.")

@@ -20,6 +20,7 @@ from floodwall.sources.rewriting import Rewritten
 from floodwall.sources.tables.reader import Batch
 from floodwall.sources.tables.times import DateOrder
 from floodwall.support.errors import InputError
+from floodwall.support.parallel import read_ahead
 
 B = TypeVar("B", Batch, Rewritten)
 
@@ -32,7 +33,7 @@ def context_of_flows(
     with tempfile.TemporaryFile() as scratch:
         recorded = Recorded(spill := Spill(scratch), verdicts=True)
         try:
-            for arrived in FlowInput(paths, exporters, dates, is_quiet=True, readers=readers):
+            for arrived in read_ahead(FlowInput(paths, exporters, dates, is_quiet=True, readers=readers)):
                 usable.append(arrived.usable)
                 for step in recorded.add(*arrived):
                     contexts.follow(step)
