@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floodwall.records.hashing import content_key
-from floodwall.records.identities import possible, repair
+from floodwall.records.identities import MANY_ROWS, out_of_bounds, possible, repair
 from floodwall.records.normalise import normalise
 from floodwall.records.schema import CORE
 
@@ -25,6 +25,13 @@ def test_padding_counts_as_nothing_on_tcp_alone():
     padded = {"fwd_packets": 1, "fwd_bytes": 6, "fwd_len_max": 6, "fwd_len_min": 6, "fwd_len_mean": 6}
     assert normalise(record(**padded, fwd_window=5840)) == record(fwd_packets=1, fwd_window=5840)
     assert normalise(record(**padded, fwd_window=-1)) == record(**padded, fwd_window=-1)
+
+
+@given(st.sampled_from(CORE), st.sampled_from([np.nan, np.inf, -2.0]), st.sampled_from([3, MANY_ROWS + 1]))
+def test_one_wild_cell_is_found_among_few_rows_or_many(name, value, rows):
+    columns = {column: np.ones(rows) for column in CORE}
+    columns[name][2] = value
+    assert [np.flatnonzero(faulty).tolist() for _, faulty in out_of_bounds(columns) if faulty.any()] == [[2]]
 
 
 def test_the_key_never_changes():

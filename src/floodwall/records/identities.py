@@ -24,6 +24,7 @@ from floodwall.records.schema import (
 Faults = Iterable[tuple[str, Array]]  # a reason, and the rows that it applies to
 
 SLACK = 1.01  # published files round large times to three digits
+MANY_ROWS = 10_000  # with more, copying the columns together costs more than a call for each
 
 
 @cache
@@ -31,11 +32,19 @@ def _bounds(names: tuple[str, ...]) -> Array:
     return np.array([COLUMNS[name].bounds for name in names]).T
 
 
+def _extremes(columns: list[Array]) -> Array:
+    """The least of each column, and the greatest."""
+    if len(columns[0]) > MANY_ROWS:
+        return np.array([(values.min(), values.max()) for values in columns]).T
+    together = np.array(columns)
+    return np.array([together.min(axis=1), together.max(axis=1)])
+
+
 def out_of_bounds(columns: Columns) -> Faults:
-    if not (values := np.array(list(columns.values()))).size:  # [columns, rows]
+    if not (values := list(columns.values())) or not len(values[0]):
         return
-    low, high = _bounds(tuple(columns))
-    within = (values.min(axis=1) >= low) & (values.max(axis=1) <= high)  # NaN is not
+    (low, high), (least, most) = _bounds(tuple(columns)), _extremes(values)
+    within = (least >= low) & (most <= high)  # NaN is not
     for at in (~within).nonzero()[0]:
         title = COLUMNS[list(columns)[at]].title
         yield f"{title} is missing or not a number", np.isnan(values[at])

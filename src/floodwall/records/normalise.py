@@ -17,7 +17,6 @@ def mean_of(columns: Columns, name: str) -> Array:
 
 
 def _remove_the_rigs_marks(columns: Columns) -> None:
-
     # Zeroing by multiplication is several times quicker than by a mask.
     not_tcp = ~(columns["fwd_window"] >= 0)
     for side in SIDES:

@@ -17,10 +17,11 @@ from numba import njit, types
 from numba.extending import intrinsic
 
 from floodwall.records.schema import Array
-from floodwall.support.compiling import CACHE_LINE, compiled
+from floodwall.support.compiling import CACHE_LINE, compiled, prefetch
 
 WORDS = 64
 BLOCK = 64 * WORDS  # rows
+SPLITS_AHEAD = 4  # whose mask is fetched early, since all masks together outgrow the nearer caches
 _ALL, _NONE, _OWN = range(3)  # slots of the masks "right of this split": two constants, then one for each depth
 U = np.uint64  # unsigned indexes spare Numba its check for negative ones, which would stop it vectorising
 
@@ -87,10 +88,10 @@ def plan_of(roots: Array, leaf: Array, feature: Array, limit: Array, left: Array
 @njit(inline="always")
 def _test_rows(x: Any, start: int, plan: Any, above: Any) -> None:
     """Set bit row // WORDS of above[edge, row % WORDS] where the row's feature is above that edge."""
-    above[:] = 0
     for feature in range(len(plan.first_edge) - 1):
         first, end = plan.first_edge[feature], plan.first_edge[feature + 1]
         guesses, edges, values = plan.guesses[feature], plan.edges, x[feature, start : start + BLOCK]
+        above[first:end] = 0
         for row, raw in enumerate(values.view(np.uint32)):
             value, place = values[U(row)], U(guesses[raw >> 16])
             place += U(value > edges[place])  # without a branch, since this one is common and hard to predict
@@ -135,9 +136,9 @@ def _split(_: Any, beyond: Any, before: Any, above: Any, right: Any, bit: Any) -
 
 
 @njit(inline="always")
-def _blank_masks(count: int) -> Any:
-    """Each begins a cache line."""
-    room = np.zeros(count * WORDS + CACHE_LINE // 8, np.uint64)
+def _masks(count: int) -> Any:
+    """Not yet filled in. Each begins a cache line."""
+    room = np.empty(count * WORDS + CACHE_LINE // 8, np.uint64)
     first = -np.int64(room.ctypes.data) % CACHE_LINE // 8
     return room[first : first + count * WORDS].reshape(count, WORDS)
 
@@ -149,6 +150,7 @@ def _find_leaves(plan: Any, tree: int, above: Any, right_of: Any, bits: Any) -> 
     bits[:used], splits = 0, plan.splits
     for at in range(plan.first_split[tree], plan.first_split[tree + 1]):
         edge, before, beyond = splits[U(at), 0], splits[U(at), 1], splits[U(at), 2]
+        prefetch(above, np.int64(splits[U(min(at + SPLITS_AHEAD, len(splits) - 1)), 0]) * WORDS)
         _split(right_of[beyond], right_of[before], above[edge], right_of[splits[U(at), 3]], bits[splits[U(at), 4]])
     for first in range(0, used, 8):
         _bits_to_bytes(bits, first)
@@ -157,9 +159,9 @@ def _find_leaves(plan: Any, tree: int, above: Any, right_of: Any, bits: Any) -> 
 @compiled(nogil=True)
 def sum_trees(x: Any, plan: Any) -> Any:
     """From [features, rows] to each row's leaves, added in float32 and in order, just as ONNX Runtime adds them."""
-    above, bits = _blank_masks(len(plan.edges)), _blank_masks(4 * 16).reshape(4, 16, WORDS)
-    right_of = _blank_masks(plan.splits[:, 3].max() + 1)
-    right_of[_ALL] = ~U(0)
+    above, bits = _masks(len(plan.edges)), _masks(4 * 16).reshape(4, 16, WORDS)
+    right_of = _masks(plan.splits[:, 3].max() + 1)
+    right_of[_ALL], right_of[_NONE] = ~U(0), U(0)
     codes, sums = bits.reshape(4, -1).view(np.uint8), np.empty(BLOCK, np.float32)
     out, firsts = np.empty(x.shape[1], np.float32), plan.first_value
     for start in range(0, len(out), BLOCK):
