@@ -1,7 +1,7 @@
-"""Scoring the small requests that arrive together as one batch. Ten records cost hardly more than one."""
+"""Scoring small requests, or the pieces of a large one, as one batch. Ten records cost hardly more than one."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,8 @@ from floodwall.runtime.bundle import Bundle
 from floodwall.runtime.scorer import Judged
 from floodwall.sources.tables.reader import rows_stand_alone
 from floodwall.sources.tables.table import Table
+
+ENOUGH_ROWS = 16_000  # in a batch; more would save nothing
 
 
 def _stacked(tables: Sequence[Table]) -> Table:
@@ -23,6 +25,22 @@ def _stacked(tables: Sequence[Table]) -> Table:
     return Table(
         first.name, first.headings, {name: stack([one.columns[name] for one in tables]) for name in first.columns}
     )
+
+
+def in_fewer_tables(tables: Iterable[Table]) -> Iterator[Table]:
+    """The same rows in the same order, with neighbours joined where that changes how none is read."""
+    held: list[Table] = []
+    for table in tables:
+        can_join = rows_stand_alone(table)
+        if held and not (can_join and table.headings == held[0].headings and sum(map(len, held)) < ENOUGH_ROWS):
+            yield _stacked(held)
+            held = []
+        if can_join:
+            held.append(table)
+        else:
+            yield table
+    if held:
+        yield _stacked(held)
 
 
 class Gatherer:

@@ -16,7 +16,7 @@ from floodwall.runtime.bundle import Bundle
 from floodwall.runtime.scorer import Judged, judge
 from floodwall.service.answers import ARROW_STREAM, JSON, PART_ROWS, as_arrow, as_json
 from floodwall.service.bodies import is_plain_json, tables_in
-from floodwall.service.gathering import Gatherer
+from floodwall.service.gathering import Gatherer, in_fewer_tables
 from floodwall.service.limits import Limits
 from floodwall.service.measuring import ROW_BYTES, claim_for
 from floodwall.service.memory import Budget, Claim
@@ -59,7 +59,7 @@ class Scoring:
         return judged
 
     def _judge_all(self, tables: Iterable[Table], bundle: Bundle, claim: Claim, body_bytes: int) -> Judged:
-        judged = Judged.joined([self._judge(table, bundle) for table in tables])
+        judged = Judged.joined([self._judge(table, bundle) for table in in_fewer_tables(tables)])
         claim.resize(min(claim.held, body_bytes + ROW_BYTES * len(judged)))  # before this thread takes its next request
         return judged
 
