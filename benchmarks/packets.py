@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.inputs import write_pcap
-from benchmarks.rig import Race, Rig, cost
+from benchmarks.rig import Race, Rig, cost, in_turns
 from floodwall.support.errors import RunError
 
 
@@ -22,9 +22,13 @@ def _softflowd(capture: Path, packets: int) -> float:
 
 def _races(rig: Rig, flood: bool) -> Iterator[Race]:
     capture = write_pcap(rig.scratch / "traffic.pcap", flood, packets := rig.scaled(10_000_000))
-    theirs = min(_softflowd(capture, packets) for _ in range(2))
-    for command, more, must in (("meter", ["-o", rig.scratch / "records.parquet"], 2), ("detect", [], 1.5)):
-        ours = min(rig.floodwall(command, capture, *more).seconds for _ in range(2))
+    measures = (
+        lambda: _softflowd(capture, packets),
+        lambda: rig.floodwall("meter", capture, "-o", rig.scratch / "records.parquet").seconds,
+        lambda: rig.floodwall("detect", capture).seconds,
+    )
+    theirs, meter, detect = in_turns(measures, 5)
+    for command, ours, must in (("meter", meter, 2), ("detect", detect, 1.5)):
         work = f"`{command}`, {packets:,} {'spoofed' if flood else 'ordinary'} packets"
         yield Race(work, "softflowd", f"{ours:.1f} s", f"{theirs:.1f} s", theirs / ours, must)
     capture.unlink()

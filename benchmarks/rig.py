@@ -12,13 +12,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import httpx
+import numpy as np
 import psutil
 
 from floodwall.pipeline.artifacts import Artifacts
 from floodwall.pipeline.scaffold import create
+from floodwall.records.schema import Array
 from floodwall.runtime.registry import Registry
 from floodwall.support.errors import RunError
 from floodwall.support.parallel import CORES
@@ -73,6 +75,11 @@ def seconds_of(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def in_turns(measures: Sequence[Callable[[], Any]], turns: int) -> Array:
+    """The median of each. They take turns, since a shared machine's speed can halve from one minute to the next."""
+    return np.asarray(np.median([[measure() for measure in measures] for _ in range(turns)], axis=0))
 
 
 @contextmanager

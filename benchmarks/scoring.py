@@ -4,7 +4,9 @@ import json
 import pickle
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -13,7 +15,7 @@ import polars as pl
 from benchmarks.forest import paper_forest
 from benchmarks.inputs import varied, write_csv
 from benchmarks.load import Pace, drive, post
-from benchmarks.rig import FLOODWALL, PEERS, Race, Rig, cost, seconds_of, served
+from benchmarks.rig import FLOODWALL, PEERS, Race, Rig, cost, in_turns, seconds_of, served
 from floodwall.records.columns import columns_of, matrix
 from floodwall.records.schema import COLUMNS, CORE
 from floodwall.runtime.registry import Registry
@@ -45,8 +47,8 @@ def batch(rig: Rig) -> Iterator[Race]:
         "onnx": lambda: session.run(["probabilities"], {"X": matrix(columns, features)}),
         "plain": lambda: plain.run(None, {plain.get_inputs()[0].name: matrix(columns, bundle.model.features)}),
     }
-    turns = np.array([[seconds_of(one) for one in work.values()] for _ in range(9)])
-    taken = dict(zip(work, np.median(turns, axis=0) / rows * 1e6, strict=True))
+    seconds = in_turns([partial(seconds_of, one) for one in work.values()], 15)
+    taken = dict(zip(work, seconds / rows * 1e6, strict=True))
     ours, faster = taken["ours"], min(ENGINES, key=taken.__getitem__)
     for peer, side, must in (
         (f"The forest in {ENGINES[faster]}", faster, 10),
@@ -61,16 +63,19 @@ def file(rig: Rig) -> Iterator[Race]:
     source = write_csv(
         rig.scratch / "rows.csv", varied(rig.artifacts.table("ingested/test"), rows, np.random.default_rng(0))
     )
-    for kind in ("CSV", "Parquet"):
-        output = rig.scratch / f"verdicts.{kind.lower()}"
-        peer = [sys.executable, PEERS / "score.py", folder, source, output]
-        turns = [(rig.floodwall("score", source, "-o", output).seconds, cost(peer, folder).seconds) for _ in range(2)]
-        ours, theirs = np.min(turns, axis=0)
-        work = f"`score`, {rows:,} CSV rows to {kind}"
-        yield Race(work, "pandas and the forest", f"{ours:.1f} s", f"{theirs:.1f} s", theirs / ours, 3)
+    forest = [sys.executable, PEERS / "score.py", folder, source]
     reading = [sys.executable, PEERS / "reading.py", source, *(f" {COLUMNS[name].title}" for name in CORE), *CARRIED]
-    theirs = min(cost(reading, folder).seconds for _ in range(2))
-    yield Race(work, "Polars, which only reads the columns", f"{ours:.1f} s", f"{theirs:.1f} s", theirs / ours, 1 / 1.5)
+    as_csv, as_parquet = rig.scratch / "verdicts.csv", rig.scratch / "verdicts.parquet"
+
+    def race(kind: str, output: Path, peer: str, command: Sequence[object], must: float) -> Race:
+        measures = (lambda: rig.floodwall("score", source, "-o", output).seconds, lambda: cost(command, folder).seconds)
+        ours, theirs = in_turns(measures, 3)
+        work = f"`score`, {rows:,} CSV rows to {kind}"
+        return Race(work, peer, f"{ours:.1f} s", f"{theirs:.1f} s", theirs / ours, must)
+
+    yield race("CSV", as_csv, "pandas and the forest", [*forest, as_csv], 3)
+    yield race("Parquet", as_parquet, "pandas and the forest", [*forest, as_parquet], 3)
+    yield race("Parquet", as_parquet, "Polars, which only reads the columns", reading, 1 / 1.5)
     source.unlink()
 
 
@@ -78,44 +83,36 @@ def _shown(pace: Pace) -> str:
     return f"{pace.per_second:,.0f} a second, p99 {pace.p99_ms:,.0f} ms"
 
 
+def _http_race(rig: Rig, work: str, engine: str, must: float, sides: Sequence[Callable[[], Pace]]) -> Race:
+    """The first side is Floodwall, and the rest are the peer's APIs."""
+    in_turns(sides, 1)  # to warm them
+    ours, *others = (Pace(*side) for side in in_turns(sides, 7))
+    theirs, peer = max(others), f"Stock BentoML, JSON, {ENGINES[engine]}"
+    rig.require(ours.p99_ms < theirs.p99_ms, f"a lower p99 for {work} than {peer}")
+    return Race(f"HTTP, {work}", peer, _shown(ours), _shown(theirs), ours.per_second / theirs.per_second, must)
+
+
 def http(rig: Rig) -> Iterator[Race]:
-    seconds, many = max(6 * rig.size, 1), _test_rows(rig, 10_000)
+    seconds, many = max(1.5 * rig.size, 0.2), _test_rows(rig, 10_000)
     bodies = {
         "one": [json.dumps({"records": [record]}).encode() for record in many.head(500).to_dicts()],
         "many": [b'{"records":%b}' % many.write_json().encode()],
     }
-
-    def pace(port: int, requests: list[bytes], connections: int) -> Pace:
-        """Over several sets of connections, since chance shares each set out between the workers."""
-        rounds = [drive(port, requests, seconds / 5, connections) for _ in range(6)][1:]
-        return Pace(*np.mean(rounds, axis=0))
-
-    with served([*FLOODWALL, "serve"], rig.workspace.root, rig.scratch / "ours.log") as (port, _):
-        ours = {
-            kind: pace(port, [post("/v1/score", body) for body in bodies[kind]], CONNECTIONS[kind]) for kind in bodies
-        }
-        arrow = pace(
-            port,
-            [post("/v1/score", many.write_ipc_stream(None).getvalue(), ARROW_STREAM, ARROW_STREAM)],
-            CONNECTIONS["many"],
-        )
+    requests = {kind: [post("/v1/score", body) for body in bodies[kind]] for kind in bodies}
+    as_arrow = [post("/v1/score", many.write_ipc_stream(None).getvalue(), ARROW_STREAM, ARROW_STREAM)]
     shutil.copy(PEERS / "service.py", folder := paper_forest(rig))
     stock = [sys.executable, "-m", "bentoml", "serve", "service:Forest"]
-    with served(stock, folder, rig.scratch / "theirs.log") as (port, _):
-        theirs = {
-            (kind, engine): max(
-                pace(port, [post(f"/{engine}_{api}", body) for body in bodies[kind]], CONNECTIONS[kind])
-                for api in ("sync", "async")
-            )
-            for kind, engine in (("one", "sklearn"), ("one", "onnx"), ("many", "sklearn"))
-        }
-
-    for work, mine, (kind, engine), must in (
-        ("one record", ours["one"], ("one", "sklearn"), 5),
-        ("one record", ours["one"], ("one", "onnx"), 3),
-        ("10,000 records as Arrow", arrow, ("many", "sklearn"), 10),
-        ("10,000 records as JSON", ours["many"], ("many", "sklearn"), 5),
+    with (
+        served([*FLOODWALL, "serve"], rig.workspace.root, rig.scratch / "ours.log") as (our_port, _),
+        served(stock, folder, rig.scratch / "theirs.log") as (their_port, _),
     ):
-        other, peer = theirs[kind, engine], f"Stock BentoML, JSON, {ENGINES[engine]}"
-        rig.require(mine.p99_ms < other.p99_ms, f"a lower p99 for {work} than {peer}")
-        yield Race(f"HTTP, {work}", peer, _shown(mine), _shown(other), mine.per_second / other.per_second, must)
+        for work, ours, kind, engine, must in (
+            ("one record", requests["one"], "one", "sklearn", 5),
+            ("one record", requests["one"], "one", "onnx", 3),
+            ("10,000 records as Arrow", as_arrow, "many", "sklearn", 10),
+            ("10,000 records as JSON", requests["many"], "many", "sklearn", 5),
+        ):
+            theirs = ([post(f"/{engine}_{api}", body) for body in bodies[kind]] for api in ("sync", "async"))
+            loads = [(our_port, ours), *((their_port, each) for each in theirs)]
+            sides = [partial(drive, port, sent, seconds, CONNECTIONS[kind]) for port, sent in loads]
+            yield _http_race(rig, work, engine, must, sides)
