@@ -24,7 +24,7 @@ from floodwall.support.processes import child
 
 PORTS = {"sFlow": fastnetmon.PORT, "NetFlow v9": fastnetmon.NETFLOW_PORT}
 CONSOLE = 8300
-TRIAL_SECONDS, STEPS, LEAST, MOST = 6, 5, 50_000, 3_200_000  # records a second
+TRIAL_SECONDS, STEPS, LEAST, MOST = 6, 6, 12_500, 3_200_000  # records a second
 FLOOD_RATES = (40_000, 100_000, 400_000, 1_000_000)  # packets a second; FastNetMon's threshold is 20,000
 
 

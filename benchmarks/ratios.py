@@ -16,7 +16,7 @@ def run(rig: Rig) -> list[Table]:
     rows = []
     for race in (race for races in RACES if rig.only in races.__name__ for race in races(rig)):
         say(f"{race.work}: {race.ours} against {race.theirs}, {race.ratio:.1f} times")
-        rig.require(race.ratio >= (race.must or 0), f"{race.must} times for {race.work}")
+        rig.require(race.ratio >= (race.must or 0), f"{race.must or 0:.2g} times {race.peer} for {race.work}")
         rows.append(
             [race.work, race.peer, race.ours, race.theirs, f"{race.ratio:.2f}x", race.must and f"{race.must:.2g}x"]
         )
