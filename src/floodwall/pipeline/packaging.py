@@ -1,20 +1,21 @@
 """Building a Bento: the champion's graphs and the code that serves them, and nothing else."""
 
-import logging
+import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-import bentoml
-from bentoml._internal.bento import BentoStore  # the only way to name a store other than the global one
 from ruamel.yaml import YAML
 
 from floodwall.pipeline.code import files_behind
 from floodwall.runtime.bundle import Bundle
 from floodwall.runtime.manifest import Lineage, TrainingData, VictimModel
 from floodwall.runtime.registry import FORMAT, NAME, Pointer, Registry
+from floodwall.support.errors import RunError
 from floodwall.support.files import open_like_its_parent, write_json
 from floodwall.workspace.folder import Workspace
 from floodwall.workspace.template import PACKAGE, service_file
@@ -58,23 +59,23 @@ def _assemble(workspace: Workspace, bundle: Bundle, context: Path) -> None:
     registry = Registry.of(Workspace(context))
     _without_its_data(bundle).save(registry.folder(bundle.version))
     write_json(registry.pointer, Pointer(FORMAT, [bundle.version], []))
+    packages = {"packages": [f"{name}=={version(name)}" for name in NEEDS], "lock_packages": False}
+    recipe = {"service": "service:Floodwall", "name": NAME, "exclude": ["__pycache__/"], "python": packages}
+    YAML().dump(recipe, context / "bentofile.yaml")
 
 
 def build_bento(workspace: Workspace) -> Bento:
     """Build `floodwall:VERSION` in the workspace's store, replacing any earlier build of it."""
     bundle, home = Registry.of(workspace).champion(), Registry.of(workspace).home
-    shutil.rmtree(home / "bentos" / NAME / bundle.version, ignore_errors=True)
-    logging.getLogger("bentoml").setLevel(logging.ERROR)
+    folder = home / "bentos" / NAME / bundle.version
+    shutil.rmtree(folder, ignore_errors=True)
     with tempfile.TemporaryDirectory() as context:
         _assemble(workspace, bundle, Path(context))
-        bento = bentoml.build(
-            "service:Floodwall",
-            name=NAME,
-            version=bundle.version,
-            build_ctx=context,
-            exclude=["__pycache__/"],
-            python={"packages": [f"{name}=={version(name)}" for name in NEEDS], "lock_packages": False},
-            _bento_store=BentoStore(home / "bentos"),
-        )
-    open_like_its_parent(Path(bento.path))
-    return Bento(str(bento.tag), str(Path(bento.path).relative_to(workspace.root)))
+        # In a process of its own, since BentoML reads BENTOML_HOME only once.
+        command = [sys.executable, "-m", "bentoml", "build", "--version", bundle.version, "--output", "tag"]
+        env = dict(os.environ, BENTOML_HOME=str(home))
+        built = subprocess.run(command, cwd=context, env=env, capture_output=True, text=True)
+    if built.returncode:
+        raise RunError(f"BentoML could not build the Bento.\n{built.stdout}{built.stderr}")
+    open_like_its_parent(folder)
+    return Bento(f"{NAME}:{bundle.version}", str(folder.relative_to(workspace.root)))

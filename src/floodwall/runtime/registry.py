@@ -32,6 +32,26 @@ class Pointer(msgspec.Struct):
     history: list[Change]
 
 
+def _save_as_model(bundle: Bundle, reference: Path, folder: Path) -> None:
+    """Copied into place, since BentoML itself saves only to the one store that a process starts with."""
+    import bentoml
+
+    model = bentoml.Model.create(
+        f"{NAME}:{bundle.version}",
+        labels={"detector": bundle.manifest.name, "simulated": str(bundle.simulated).lower()},
+        metadata=bundle.manifest.lineage.summary,
+        module="",
+        api_version="v1",
+        signatures={},
+        context=bentoml.models.ModelContext("", {}),
+    )
+    bundle.save(Path(model.path))
+    shutil.copyfile(reference, Path(model.path) / REFERENCE)
+    model.flush()
+    shutil.copytree(model.path, folder)
+    (folder.parent / "latest").write_text(bundle.version)
+
+
 @dataclass(frozen=True)
 class Registry:
     home: Path  # a BENTOML_HOME
@@ -126,22 +146,12 @@ class Registry:
 
     def store(self, bundle: Bundle, reference: Path) -> None:
         """Keep a bundle and its drift reference, without making it the champion."""
-        import bentoml
-        from bentoml._internal.models import ModelStore  # the only way to name a store other than the global one
-
         folder = self.folder(bundle.version)
         with self._locked():
             if bundle.version in self.state().line and self.whole(bundle.version):
                 return  # a whole champion is never put at risk
             shutil.rmtree(folder, ignore_errors=True)  # a killed run may have left half of it
-            with bentoml.models.create(
-                f"{NAME}:{bundle.version}",
-                labels={"detector": bundle.manifest.name, "simulated": str(bundle.simulated).lower()},
-                metadata=bundle.manifest.lineage.summary,
-                _model_store=ModelStore(self.home / "models"),
-            ) as model:
-                bundle.save(Path(model.path))
-                shutil.copyfile(reference, Path(model.path) / REFERENCE)
+            _save_as_model(bundle, reference, folder)
             open_like_its_parent(folder)
             for path in folder.iterdir():
                 sync(path)  # before the pointer, so that a power cut cannot leave it dangling
