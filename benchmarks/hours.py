@@ -16,11 +16,11 @@ import numpy as np
 import psutil
 
 from benchmarks import routers
-from floodwall.detection.arriving import Arriving
 from floodwall.detection.baselines import LONGEST_GAP
 from floodwall.detection.flow_input import Arrived
 from floodwall.records.addresses import V4, address_text
 from floodwall.service.daemon.daemon import Daemon
+from floodwall.service.daemon.inputs import steps_ahead
 from floodwall.service.daemon.warming import warm_up
 from floodwall.sources.exports.datagrams import DATAGRAM, Datagrams
 from floodwall.sources.exports.decoder import Decoder
@@ -132,7 +132,7 @@ def _live_through(workspace: Workspace, rate: int, floods: int) -> list[Hour]:
     with patch.multiple(time, time=clock.time, monotonic=clock.monotonic):
         daemon = Daemon(workspace, "a simulated day", as_json=False)
         day = _Day(daemon, clock, rate, floods)
-        daemon.run(lambda: Arriving().run(day.arrivals()))
+        daemon.run(lambda: steps_ahead(day.arrivals()))
     return day.hours
 
 

@@ -121,7 +121,7 @@ class Arriving:
 
     def finish(self) -> Iterator[Step]:
         yield from self._judge_stragglers()
-        parts = [rows for rows in (self.joining.open, *(part.rows for part in self._waiting)) if len(rows)]
+        parts = [rows for rows in (self.joining.open.rows, *(part.rows for part in self._waiting)) if len(rows)]
         last = max((int(rows["end"].max()) + self.joining.grain for rows in parts), default=self._now)
         yield from self.joining.closing(self._judge(last + 2 * GAP + 2 * TICK), last)
 

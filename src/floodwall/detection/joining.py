@@ -8,6 +8,7 @@ import numpy as np
 
 from floodwall.detection.classifying import vector_codes
 from floodwall.detection.conversations import GAP, Conversations, conversation_keys, conversations_in
+from floodwall.detection.holding import Held
 from floodwall.detection.spill import AS_BYTES, Spill
 from floodwall.detection.spreading import steps_of
 from floodwall.detection.windows import TICK, Step
@@ -37,7 +38,7 @@ class Joining:
     """With `verdicts`, it remembers each row's vector."""
 
     def __init__(self, verdicts: bool) -> None:
-        self.open = NO_ROWS  # flows that reach past what has been judged
+        self.open = Held()  # flows that reach past what has been judged
         self.judged: int | None = None  # all windows before this time have been
         self.grain = GRAINS[0]  # of the input's times
         self._codes: list[tuple[Array, Array]] | None = [] if verdicts else None
@@ -64,20 +65,20 @@ class Joining:
 
     def judge(self, more: list[Array], ready: int, now: int | None = None) -> Iterator[Step]:
         """Take `more` rows, and give the whole windows before `ready`."""
-        self.open = joined([self.open, *more])
+        self.open.add(more)
         if (since := self.judged) is None or (until := since + (ready - since) // TICK * TICK) <= since:
             return
         self.judged = until
-        if len(self.open):
-            yield from self.steps(self.open, since, until, now)
-            self.open = chosen(self.open, self.placed(self.open)["end"] >= until - GAP)
+        if len(rows := self.open.rows):
+            yield from self.steps(rows, since, until, now)
+            self.open.keep(self.placed(rows)["end"] >= until - GAP)
 
     def closing(self, steps: Iterator[Step], last: int) -> Iterator[Step]:
         """As with packets, handshakes may have been cut off with the input, which ended at `last`."""
         for step in steps:
             yield Step(now := min(step.clock, last), step.window and replace(step.window, judged=now))
         yield Step(last, paused=True)
-        self.judged, self.open = None, NO_ROWS
+        self.judged, self.open = None, Held()
 
     def in_input_order(self, spill: Spill) -> Iterator[tuple[Flows, Array, Array]]:
         """At the end: the flows as written and as the windows had them, and the code of each one's vector."""

@@ -45,7 +45,7 @@ class Recorded:
             yield from self._judge(until)
 
     def finish(self) -> Iterator[Step]:
-        while ends := [int(part["end"].max()) for part in (*self._waiting, self.joining.open) if len(part)]:
+        while ends := [int(part["end"].max()) for part in (*self._waiting, self.joining.open.rows) if len(part)]:
             last = max(ends) + self.joining.grain
             yield from self.joining.closing(self._judge(last + 2 * GAP + 2 * TICK), last)
 
@@ -60,7 +60,7 @@ class Recorded:
             joining.judged = int(starts[0])
         at = 0
         while joining.judged is not None:
-            end = at + max(CHUNK_ROWS, len(joining.open))
+            end = at + max(CHUNK_ROWS, len(joining.open.rows))
             # A window waits for any flow that could still join one of its conversations.
             ready = (int(starts[end]) if end < len(starts) else until) - GAP
             yield from joining.judge([self._spill.read(places[at:end])], ready)

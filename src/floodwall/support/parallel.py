@@ -37,24 +37,24 @@ def on_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         pool.shutdown(cancel_futures=True)
 
 
-def _in_turns(items: Iterable[T]) -> Iterator[list[T]]:
+def _in_turns(items: Iterable[T], seconds: float) -> Iterator[list[T]]:
     """What is made in each turn. What came before an error is given first."""
-    turn, due = list[T](), time.monotonic() + TURN_SECONDS
+    turn, due = list[T](), time.monotonic() + seconds
     try:
         for item in items:
             turn.append(item)
             if time.monotonic() >= due:
                 yield turn
-                turn, due = [], time.monotonic() + TURN_SECONDS
+                turn, due = [], time.monotonic() + seconds
     except Exception:
         yield turn
         raise
     yield turn
 
 
-def read_ahead(items: Iterable[T]) -> Iterator[T]:
+def read_ahead(items: Iterable[T], turn_seconds: float = TURN_SECONDS) -> Iterator[T]:
     """The same items, made on another core while the caller works on earlier ones."""
-    pool, turns = ThreadPoolExecutor(1), repeat(_in_turns(items))
+    pool, turns = ThreadPoolExecutor(1), repeat(_in_turns(items, turn_seconds))
     try:
         made = in_order(lambda rest: pool.submit(next, rest, None), lambda future: future.result(), turns, 3)
         yield from chain.from_iterable(takewhile(lambda turn: turn is not None, made))

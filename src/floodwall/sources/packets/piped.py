@@ -19,7 +19,7 @@ PARTING = 1.0  # seconds after a signal, for the sender to pass on what it holds
 def with_silences(chunks: Iterable[T], parting: float = PARTING) -> Iterator[T | float]:
     """The chunks, and while none comes, the seconds since the last. A flood's last packets must not wait for more."""
     arrivals: queue.Queue[T | BaseException | None] = queue.Queue(WAITING)
-    last, deadline = time.monotonic(), math.inf
+    deadline = math.inf
 
     def stop(*_: object) -> None:
         """End the input and not the process, so that the results are written."""
@@ -36,19 +36,23 @@ def with_silences(chunks: Iterable[T], parting: float = PARTING) -> Iterator[T |
         except BaseException as error:
             arrivals.put(error)
 
-    on_stop_signals(stop)
-    threading.Thread(target=read, daemon=True).start()
-    while True:
-        try:
-            arrival = arrivals.get(timeout=SILENCE)
-        except queue.Empty:
-            if time.monotonic() > deadline:
-                return
-            yield time.monotonic() - last
-            continue
-        if arrival is None:
-            return
-        if isinstance(arrival, BaseException):
-            raise arrival
-        yield arrival
+    def follow() -> Iterator[T | float]:
         last = time.monotonic()
+        threading.Thread(target=read, daemon=True).start()
+        while True:
+            try:
+                arrival = arrivals.get(timeout=SILENCE)
+            except queue.Empty:
+                if time.monotonic() > deadline:
+                    return
+                yield time.monotonic() - last
+                continue
+            if arrival is None:
+                return
+            if isinstance(arrival, BaseException):
+                raise arrival
+            yield arrival
+            last = time.monotonic()
+
+    on_stop_signals(stop)  # at once, since only the main thread may, and another may go through the result
+    return follow()
