@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 WITH_DATA = $(if $(DATA),--data "$(patsubst ~/%,$(HOME)/%,$(DATA))")
 
@@ -47,8 +47,12 @@ scale soak: .venv/installed
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[bench]'
 	touch $@
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Floodwall needs Python 3.11 or later: set PYTHON.")'
-	$(PYTHON) -m venv .venv
+.venv/installed: .venv/pyvenv.cfg pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@
+
+# An environment belongs to one version of Python.
+.venv/pyvenv.cfg: .python-version
+	@$(PYTHON) -c 'import sys; sys.exit(not sys.version.startswith("$(shell cat $<)."))' \
+	  || { echo "Floodwall needs Python $(shell cat $<). Install it, or give its path as PYTHON=."; exit 1; }
+	$(PYTHON) -m venv --clear .venv

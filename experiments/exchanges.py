@@ -28,7 +28,10 @@ def flood(entry: dict[str, Any], victim: int, onset: int, rng: np.random.Generat
     packets = np.zeros(RATE * SECONDS, PACKET)
     least, most = map(int, re.findall(r"\d+", entry["packet_size"]) or (0, 1500))
     packets["time"] = onset + np.sort(rng.integers(SECONDS * 10**6, size=len(packets)))
-    packets["src_lo"], packets["dst_lo"] = rng.choice(random_hosts(rng, rng.choice(REFLECTORS)), len(packets)), victim
+    packets["src_lo"], packets["dst_lo"] = (
+        rng.choice(random_hosts(rng, rng.choice(REFLECTORS).item()), len(packets)),
+        victim,
+    )
     packets["size"] = rng.integers(max(least + 1, 46), most + 1, len(packets))
     packets["protocol"] = UDP if entry["port_src"] else FRAGMENT
     if entry["port_src"]:

@@ -73,7 +73,7 @@ class Trained:
 class Run(Artifacts):
     """A scratch workspace whose data has been ingested."""
 
-    def harden(self) -> "Run":
+    def harden(self) -> Run:
         for stage in (generate, hybrid):
             stage.run(self.workspace)
         return self

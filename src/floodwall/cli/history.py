@@ -21,13 +21,13 @@ Id = Annotated[str, typer.Argument(metavar="ID", help="As `floodwall incidents` 
 app = typer.Typer(rich_markup_mode=None)
 
 
-def _line(entry: "Entry") -> str:
+def _line(entry: Entry) -> str:
     states = ", ".join(filter(None, (entry.state, entry.word, entry.ban)))
     what = f"{entry.victim}  {' + '.join(entry.vectors)}, peak {entry.packets_per_second:,} packets/s"
     return f"{entry.id}  {stamp(entry.onset)}  {what} ({states})"
 
 
-def _found(incident: str) -> tuple["Database", "Entry"]:
+def _found(incident: str) -> tuple[Database, Entry]:
     from floodwall.monitoring.history import entries
     from floodwall.monitoring.history.database import Database
 
@@ -85,7 +85,7 @@ def show(incident: Id, as_json: AsJson = False) -> None:
     print("", *(f"{stamp(at)}  {text}" for at, text in sorted([*stored.details.timeline, *deeds])), sep="\n")
 
 
-def _see_it_lifted(database: "Database", entry: "Entry") -> None:
+def _see_it_lifted(database: Database, entry: Entry) -> None:
     """A running daemon lifts it. With none, this command does."""
     from floodwall.monitoring.history import entries
     from floodwall.service.daemon.fleeting import lift_what_is_due

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from floodwall.detection.judges import Judge
 
 
-def _judge(workspace: Workspace | None, model: str | None) -> "Judge":
+def _judge(workspace: Workspace | None, model: str | None) -> Judge:
     from floodwall.detection.judges import judge_of
     from floodwall.runtime.registry import Registry
 

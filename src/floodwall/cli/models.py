@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from floodwall.runtime.registry import Registry
 
 
-def _registry() -> "Registry":
+def _registry() -> Registry:
     from floodwall.runtime.registry import Registry
 
     return Registry.of(Workspace.find())
 
 
-def _about(registry: "Registry", version: str) -> tuple[dict[str, object], str]:
+def _about(registry: Registry, version: str) -> tuple[dict[str, object], str]:
     """For JSON, and in words."""
     try:
         bundle = registry.open(version)
@@ -87,7 +87,7 @@ def promote(
     print(f"The champion is now {bundle.manifest.name} {bundle.version}. `floodwall package` builds its Bento.")
 
 
-def _require_no_new_misses(champion: "Bundle", earlier: "Bundle") -> None:
+def _require_no_new_misses(champion: Bundle, earlier: Bundle) -> None:
     """What the champion misses too is no reason to keep it, and neither is a history that cannot be read."""
     from floodwall.detection.judges import judge_of
     from floodwall.monitoring.history import cases

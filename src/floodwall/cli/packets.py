@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from floodwall.sources.readers import Readers
 
 
-def _meter_packets(files: list[Path], output: Path, inside_mirrors: bool, readers: "Readers") -> None:
+def _meter_packets(files: list[Path], output: Path, inside_mirrors: bool, readers: Readers) -> None:
     from floodwall.detection.capture_records import as_records, finished_with_context
     from floodwall.detection.cutting import Windows
     from floodwall.sources.packets.meter import Meter
@@ -42,9 +42,7 @@ def _meter_packets(files: list[Path], output: Path, inside_mirrors: bool, reader
     packets.require_undamaged()
 
 
-def _meter_flows(
-    files: list[Path], output: Path, dates: Dates, workspace: Workspace | None, readers: "Readers"
-) -> None:
+def _meter_flows(files: list[Path], output: Path, dates: Dates, workspace: Workspace | None, readers: Readers) -> None:
     from floodwall.detection.exporters import ExporterSettings
     from floodwall.detection.flow_context import context_of_flows, with_context
     from floodwall.sources.folders import holds_flows

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from floodwall.sources.tables.reader import Batch
 
 
-def _print_tally(name: str, tally: "Tally") -> None:
+def _print_tally(name: str, tally: Tally) -> None:
     print(f"{name}: {tally.dialect} dialect, {tally.labels.total():,} usable rows")
     for label, count in sorted(tally.families({}).items()):
         print(f"{count:>12,}  {label if label.isprintable() else ascii(label)}")
@@ -72,7 +72,7 @@ def inspect(paths: Inputs, as_json: AsJson = False) -> None:
         print("\n".join(fitness.lines()))
 
 
-def _situated(workspace: Workspace, bundle: "Bundle", path: Path) -> Iterator["Batch"] | None:
+def _situated(workspace: Workspace, bundle: Bundle, path: Path) -> Iterator[Batch] | None:
     """The records of a capture, an export or a log, with their context. Only these need Numba, which loads slowly."""
     from floodwall.sources.folders import holds_flows
     from floodwall.sources.magic import holds_packets
@@ -120,7 +120,7 @@ def score(
     say(f"{found}, by model {bundle.version}{bundle.manifest.data.caveat}.{wrote}")
 
 
-def _print_comparison(found: "Comparison") -> None:
+def _print_comparison(found: Comparison) -> None:
     print(f"They disagree on {found.disagreements:,} of {found.rows:,} records.")
     for role, side in (("champion", found.champion), ("challenger", found.challenger)):
         flags = f"flags {side.flagged:,} records, and {side.flagged_alone:,} of them alone"

@@ -134,7 +134,7 @@ class Baselines:
         for passing in ("recent", "sustained", "starved", "attacked_until"):
             rows[passing] = 0
 
-    def take_over_from(self, old: "Baselines") -> None:
+    def take_over_from(self, old: Baselines) -> None:
         """What is under attack there goes on standing still here."""
         slots = np.flatnonzero(old.is_attacked(np.arange(old.table.used)))
         mine = self.table.slots(old.table.keys[slots])

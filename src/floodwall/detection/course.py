@@ -22,5 +22,5 @@ class Course(msgspec.Struct):
             counts += [0] * (at + 1 - len(counts))
             counts[at] += round(count)
 
-    def copy(self) -> "Course":
+    def copy(self) -> Course:
         return Course(self.seconds, self.packets[:], self.bytes[:], self.usual)

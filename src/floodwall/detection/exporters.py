@@ -22,7 +22,7 @@ class ExporterSettings:
     rates: list[tuple[Networks, float]] = field(default_factory=list)  # the narrowest last
 
     @classmethod
-    def of(cls, params: ExportParams, folder: Path) -> "ExporterSettings":
+    def of(cls, params: ExportParams, folder: Path) -> ExporterSettings:
         rates = {ipaddress.ip_network(text): rate for text, rate in params.sampling_rates.items()}
         narrowing = sorted(rates, key=lambda network: network.prefixlen)
         allowed = read_networks(params.exporters, folder, "params.yaml: exports.exporters")

@@ -83,7 +83,7 @@ class Features(Shape):
         return {name: values.astype(np.float32) for name, values in vars(self).items()}
 
     @classmethod
-    def from_columns(cls, columns: Columns) -> "Features":
+    def from_columns(cls, columns: Columns) -> Features:
         return cls(**{name: columns[name] > 0 if name.startswith("is_") else columns[name] for name in FEATURES})
 
 

@@ -1,14 +1,11 @@
 """When a live input, and each of its exporters, was last heard."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from floodwall.mitigation.match import Address
 from floodwall.sources.exports.decoder import Decoder
 from floodwall.sources.packets.pace import Pace
 from floodwall.support.clock import steady
-
-T = TypeVar("T")
 
 
 class Feeds:
@@ -21,7 +18,7 @@ class Feeds:
     def hear(self) -> None:
         self._heard = steady()
 
-    def noting(self, arrivals: Iterable[T]) -> Iterator[T]:
+    def noting[T](self, arrivals: Iterable[T]) -> Iterator[T]:
         for arrival in arrivals:
             self.hear()
             yield arrival

@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,8 +20,6 @@ from floodwall.sources.tables.reader import Batch
 from floodwall.sources.tables.times import DateOrder
 from floodwall.support.errors import InputError
 from floodwall.support.parallel import read_ahead
-
-B = TypeVar("B", Batch, Rewritten)
 
 
 def context_of_flows(
@@ -47,7 +44,7 @@ def context_of_flows(
     return {name: np.where(np.concatenate(usable), values, np.float32("nan")) for name, values in join(parts).items()}
 
 
-def with_context(batches: Iterable[B], context: Columns | None) -> Iterator[B]:
+def with_context[B: (Batch, Rewritten)](batches: Iterable[B], context: Columns | None) -> Iterator[B]:
     """`context` is for all their rows. A batch that came with its own keeps that."""
     first = 0
     for batch in batches:

@@ -106,7 +106,7 @@ class Incident:
         packets, size = (max(counts, default=0) / course.seconds for counts in (course.packets, course.bytes))
         return Rates(*map(max, zip(Rates(packets, 0, 8 * size), *peaks, strict=True)))
 
-    def inherit(self, narrower: "Incident") -> None:
+    def inherit(self, narrower: Incident) -> None:
         """What was safe to drop there may not be in the rest of this prefix."""
         for vector, old in narrower.strands.items():
             seen = self.usual.specimens

@@ -89,7 +89,7 @@ def _probes(flows: Any, activity: Any) -> tuple[Array, int]:
         if active.code != ICMP_ERROR and _COULD_ASK[active.code >> 16] and active.new and not active.is_echo_reply:
             is_probe[at] = flow.packets[FORWARD] <= 2 and (active.code >> 16 == Kind.HALF_OPEN or is_unanswered)
             by_hash[address_keys(flow.src_hi, flow.src_lo) % np.uint64(len(by_hash))] += is_probe[at]
-    return is_probe, by_hash.max()
+    return is_probe, int(by_hash.max())
 
 
 def sweeps(window: Window) -> Iterator[Notice]:

@@ -37,7 +37,7 @@ class Policy:
     limits: list[tuple[Networks, LimitParams]] = field(default_factory=list)  # the narrowest last
 
     @classmethod
-    def of(cls, params: DetectParams, folder: Path) -> "Policy":
+    def of(cls, params: DetectParams, folder: Path) -> Policy:
         def read(name: str) -> Networks:
             return read_networks(getattr(params, name), folder, f"params.yaml: detect.{name}")
 

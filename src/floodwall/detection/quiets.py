@@ -24,7 +24,7 @@ class Quiet(msgspec.Struct, frozen=True):
     peak: float  # packets a second
 
     @classmethod
-    def of(cls, target: Target, match: Match, peak: float) -> "Quiet":
+    def of(cls, target: Target, match: Match, peak: float) -> Quiet:
         goes_to_a_client = match.vector.kind in (Kind.SYN_ACK, Kind.REPLY, Kind.STREAM)  # whose port will change
         sources = sorted(match.sources) if len(match.sources) <= FEW else []
         return cls(target, match.vector.code, [] if goes_to_a_client else sorted(match.ports), sources, peak)

@@ -80,10 +80,10 @@ class Window:
         until = max(min(self.length, self.judged - self.start), 1000)
         return np.minimum(np.maximum(2 * (until - moment), TICK / 10 if self.is_spread else 1000), until)
 
-    def only(self, kept: Array) -> "Window":
+    def only(self, kept: Array) -> Window:
         return self.at(np.flatnonzero(kept))
 
-    def at(self, places: Array) -> "Window":
+    def at(self, places: Array) -> Window:
         return replace(self, rows=self.rows.take(places), activity=self.activity.take(places))
 
     @property

@@ -84,7 +84,7 @@ class Match:
     sources: dict[Address, float] = field(default_factory=dict)  # each with the most that it has sent in a window
 
     @classmethod
-    def of(cls, vector: Vector, flood: Array, by_sender: bool = False) -> "Match":
+    def of(cls, vector: Vector, flood: Array, by_sender: bool = False) -> Match:
         """The narrowest that covers these specimens. Real connections are set apart only by their senders."""
         kind = vector.kind
         is_tcp, has_ports = kind in TCP_KINDS, kind in (*TCP_KINDS, *UDP_KINDS, Kind.ESTABLISHED)
@@ -116,7 +116,7 @@ class Match:
             sources=senders_of(flood[named]),
         )
 
-    def widened(self, later: "Match") -> "Match":
+    def widened(self, later: Match) -> Match:
         """One that matches whatever either does."""
         sources = self.sources | {key: max(sent, self.sources.get(key, 0)) for key, sent in later.sources.items()}
         return Match(

@@ -64,7 +64,7 @@ class Actions:
     @classmethod
     def of(
         cls, detect: DetectParams, params: ActionParams, own: Sequence[Network], hooks_only: bool = False
-    ) -> "Actions":
+    ) -> Actions:
         programs: dict[Action, list[str]] = {"hook": detect.hook, "prefix hook": detect.prefix_hook}
         if not hooks_only:
             programs["flowspec"], programs["nftables"] = params.gobgp * params.flowspec, params.nft * params.nftables

@@ -24,7 +24,7 @@ class WrittenRule(msgspec.Struct, frozen=True):
     flowspec: list[str]  # commands for a shell
 
     @classmethod
-    def of(cls, vector: str, rule: Rule, link: Link) -> "WrittenRule":
+    def of(cls, vector: str, rule: Rule, link: Link) -> WrittenRule:
         return cls(
             vector=vector,
             action="limit" if rule.limit else "drop",

@@ -9,7 +9,7 @@ import polars as pl
 from floodwall.learning.datasets.labelled import Labelled
 from floodwall.records.columns import columns_of
 from floodwall.records.schema import Columns
-from floodwall.support.files import T, read_as, replacing, write_bytes, write_json
+from floodwall.support.files import read_as, replacing, write_bytes, write_json
 from floodwall.workspace.folder import Workspace
 
 BASELINE = "baseline"
@@ -34,7 +34,7 @@ class Artifacts:
         with replacing(self.path(f"{name}.parquet")) as scratch:
             frame.rechunk().write_parquet(scratch)
 
-    def read(self, name: str, kind: type[T]) -> T:
+    def read[T](self, name: str, kind: type[T]) -> T:
         return read_as(self.path(f"{name}.json"), kind)
 
     def write(self, name: str, value: object) -> None:

@@ -101,11 +101,11 @@ class Target(NamedTuple):
     host_bits: int = 0  # 8 for an IPv4 /24, and 80 for an IPv6 /48
 
     @classmethod
-    def of(cls, network: ipaddress.IPv4Network | ipaddress.IPv6Network) -> "Target":
+    def of(cls, network: ipaddress.IPv4Network | ipaddress.IPv6Network) -> Target:
         return cls(*address_bits(str(network.network_address)), network.max_prefixlen - network.prefixlen)
 
     @classmethod
-    def parse(cls, text: str) -> "Target":
+    def parse(cls, text: str) -> Target:
         return cls.of(ipaddress.ip_network(text))
 
     @property
@@ -116,14 +116,14 @@ class Target(NamedTuple):
     def is_v4(self) -> bool:
         return self.hi == 0 and self.lo >> 32 == V4 >> 32
 
-    def widened(self, host_bits: int) -> "Target":
+    def widened(self, host_bits: int) -> Target:
         return Target(*divmod((self.hi << 64 | self.lo) >> host_bits << host_bits, 1 << 64), host_bits)
 
     def __str__(self) -> str:
         length = (32 if self.is_v4 else 128) - self.host_bits
         return address_text(self.hi, self.lo) + (f"/{length}" if self.is_prefix else "")
 
-    def holds(self, other: "Target") -> bool:
+    def holds(self, other: Target) -> bool:
         return other.host_bits <= self.host_bits and other.widened(self.host_bits) == self
 
     def covers(self, hi: Array, lo: Array) -> Array:

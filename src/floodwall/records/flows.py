@@ -95,7 +95,7 @@ class Flows:
     is_recount: Array  # its exporter counted it going out, and has counted it coming in too
 
     @classmethod
-    def having(cls, **known: Array) -> "Flows":
+    def having(cls, **known: Array) -> Flows:
         """With every other field UNKNOWN, or 0."""
         count, missing = len(known["protocol"]), (name for name, *_ in FIELDS if name not in known)
         return cls(
@@ -103,7 +103,7 @@ class Flows:
         )
 
     @classmethod
-    def from_rows(cls, rows: Array) -> "Flows":
+    def from_rows(cls, rows: Array) -> Flows:
         return cls(**{name: rows[name] for name, *_ in FIELDS})
 
     def as_rows(self) -> Array:
@@ -115,7 +115,7 @@ class Flows:
     def __len__(self) -> int:
         return len(self.start)
 
-    def take(self, rows: Array) -> "Flows":
+    def take(self, rows: Array) -> Flows:
         return Flows(**{name: _taken(values, rows) for name, values in vars(self).items()})
 
     @property

@@ -71,7 +71,7 @@ class Vector(NamedTuple):
         return self.is_icmp_error << 24 | self.kind << 16 | self.port
 
     @classmethod
-    def from_code(cls, code: int) -> "Vector":
+    def from_code(cls, code: int) -> Vector:
         return cls(Kind(code >> 16 & 0xFF), code & 0xFFFF, bool(code >> 24))
 
     @property

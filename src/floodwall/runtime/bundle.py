@@ -37,7 +37,7 @@ class Bundle:
     graphs: dict[str, bytes]
 
     @classmethod
-    def open(cls, folder: Path) -> "Bundle":
+    def open(cls, folder: Path) -> Bundle:
         """Load a bundle, refusing one that is damaged or too new."""
         try:
             written = read_json(folder / MANIFEST)
@@ -69,7 +69,7 @@ class Bundle:
         written = asdict(self.manifest) | {"version": self.version, "graphs": sorted(self.graphs)}
         write_json(folder / MANIFEST, written | {"checksum": _checksum(written)})
 
-    def changed(self, **fields: Any) -> "Bundle":
+    def changed(self, **fields: Any) -> Bundle:
         """The same graphs, under a manifest with these fields replaced."""
         return Bundle(replace(self.manifest, **fields), self.graphs)
 

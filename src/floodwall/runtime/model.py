@@ -37,7 +37,7 @@ class Model:
     def expect_many_rows(self) -> None:
         self._until_bulk = 0
 
-    def warm(self) -> "Model":
+    def warm(self) -> Model:
         """Load now what a long-lived caller would otherwise wait for later."""
         self.expect_many_rows()
         self.output(dict.fromkeys(self.features, np.zeros(1, np.float32)))

@@ -57,7 +57,7 @@ class Registry:
     home: Path  # a BENTOML_HOME
 
     @classmethod
-    def of(cls, workspace: Workspace) -> "Registry":
+    def of(cls, workspace: Workspace) -> Registry:
         return cls(workspace.root / "registry")
 
     @property

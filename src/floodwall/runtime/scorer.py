@@ -31,7 +31,7 @@ class Judged:
         return len(self.codes)
 
     @classmethod
-    def joined(cls, parts: Sequence["Judged"]) -> "Judged":
+    def joined(cls, parts: Sequence[Judged]) -> Judged:
         if len(parts) == 1:
             return parts[0]
         named = [part.family for part in parts if part.family is not None]
@@ -44,7 +44,7 @@ class Judged:
             pl.concat(explained) if explained else None,
         )
 
-    def part(self, start: int, rows: int) -> "Judged":
+    def part(self, start: int, rows: int) -> Judged:
         named, why = (None if texts is None else texts.slice(start, rows) for texts in (self.family, self.why))
         within = slice(start, start + rows)
         return Judged(self.scores[within], self.codes[within], self.reason.slice(start, rows), named, why)

@@ -45,7 +45,7 @@ def _lock_the_supervisor() -> None:
 class Scorer:
     """The base of the class in serving/service.py. It declares the API that BentoML's client offers."""
 
-    bento_service: "Service"  # BentoML sets this
+    bento_service: Service  # BentoML sets this
 
     @bentoml.api(route="/v1/score")
     def score(self, records: list[dict[str, Any]]) -> dict[str, Any]:

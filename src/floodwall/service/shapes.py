@@ -40,7 +40,7 @@ class Model(BaseModel):
     context_metrics: dict[str, float | None] | None = Field(description="The same for records with context")
 
     @classmethod
-    def of(cls, bundle: Bundle) -> "Model":
+    def of(cls, bundle: Bundle) -> Model:
         manifest = bundle.manifest
         return cls(
             model=bundle.version,

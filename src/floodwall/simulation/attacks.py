@@ -45,7 +45,7 @@ def _segments(talk: Conversations, attack: Attack, flags: int, has_data: bool = 
 
 
 def _stray(talk: Conversations, attack: Attack) -> None:
-    _segments(talk, attack, talk.rng.choice([ACK, ACK, RST, 0]))
+    _segments(talk, attack, talk.rng.choice([ACK, ACK, RST, 0]).item())
 
 
 def _syn_acks(talk: Conversations, attack: Attack) -> None:
@@ -73,7 +73,7 @@ def _reflection(talk: Conversations, attack: Attack, ports: tuple[int, ...]) -> 
 def _queries(talk: Conversations, attack: Attack) -> None:
     talk.udp(DNS)
     talk.send(CLIENT, 30 + attack.size // 30, 0, vary=attack.vary // 20)
-    talk.send(SERVER, 110, times=talk.chance(talk.rng.choice([0.6, 1])))
+    talk.send(SERVER, 110, times=talk.chance(talk.rng.choice([0.6, 1]).item()))
 
 
 def _quic_openings(talk: Conversations, _: Attack) -> None:

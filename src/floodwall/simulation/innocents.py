@@ -24,7 +24,9 @@ def visitors(scene: Scene, connections: float, start: float = -2, end: float | N
 
 
 def _crowd(scene: Scene, rate: float, onset: float, pool: int = 0, spread: bool = False, lasts: bool = False) -> None:
-    script = partial(legitimate.api_call, uniform=scene.rng.random() < 0.5, speaking=scene.rng.choice([0.8, 1, 1]))
+    script = partial(
+        legitimate.api_call, uniform=scene.rng.random() < 0.5, speaking=scene.rng.choice([0.8, 1, 1]).item()
+    )
     connections, end = rate / CALL_PACKETS, None if lasts else onset + EVENT
     scene.visit(script, connections, onset, pool, spread=spread, end=end)
     scene.visit(legitimate.failed_connection, connections * scene.rng.uniform(0, 0.04), onset, spread=spread, end=end)
@@ -69,7 +71,7 @@ def _download(scene: Scene, rate: float, onset: float, over_quic: bool) -> None:
 def _multicast(scene: Scene, rate: float, onset: float) -> None:
     talk = _streams(scene, int(scene.rng.choice([1, 2])), onset, V4 | 239 << 24 | scene.host & 0xFFFFFF)
     talk.udp(5004)
-    _flowing(scene, talk, poisson(scene.rng, rate, onset, onset + 3), scene.rng.choice([30, 1316]), 0, 0)
+    _flowing(scene, talk, poisson(scene.rng, rate, onset, onset + 3), scene.rng.choice([30, 1316]).item(), 0, 0)
 
 
 def _steady(scene: Scene, rate: float, onset: float, senders: list[int], size: int, vary: int, back: float) -> None:
@@ -79,7 +81,7 @@ def _steady(scene: Scene, rate: float, onset: float, senders: list[int], size: i
 
 
 def _lookups(scene: Scene, rate: float, onset: float, pools: list[int], outward: bool) -> None:
-    scene.visit(legitimate.lookup, rate, onset, scene.rng.choice(pools), outward)
+    scene.visit(legitimate.lookup, rate, onset, scene.rng.choice(pools).item(), outward)
 
 
 def _poller(scene: Scene, rate: float, onset: float) -> None:
@@ -100,7 +102,7 @@ def _probes(scene: Scene, rate: float, onset: float, host_bits: int) -> None:
     talk.server_port = 22 if host_bits else order + 1
     talk.client_port = 50_000 if scene.rng.random() < 0.7 else talk.client_port
     talk.send(CLIENT, flags=SYN, after=0)
-    talk.send(SERVER, flags=RST | ACK, times=talk.chance(scene.rng.choice([0, 1])))
+    talk.send(SERVER, flags=RST | ACK, times=talk.chance(scene.rng.choice([0, 1]).item()))
     scene.ordinary.append(talk.packets())
 
 

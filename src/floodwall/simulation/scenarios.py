@@ -65,7 +65,7 @@ def draw_attack(vector: str, scene: Scene, rate: float) -> Attack:
         size=int(scene.log_uniform(50 if is_reflected else 1, 1400)),
         vary=int(rng.choice([0, 0, 300])) * (vector != "answered UDP flood"),
         seconds=10 if rate < HIGH[0] else 4,
-        errors=rng.choice([0, 0.03, 0.08]) * (vector in ("reflection", "DNS reflection")),
+        errors=rng.choice([0, 0.03, 0.08]).item() * (vector in ("reflection", "DNS reflection")),
         many_ports=rng.random() < 0.3 and (senders != 1 or rate > HIGH[0] * 2),
         same_flows=vector in ("UDP flood", "ACK or RST flood", "TCP data with no connection") and rng.random() < 0.4,
     )

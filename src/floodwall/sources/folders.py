@@ -45,7 +45,7 @@ def holds_flows(path: Path) -> bool:
     try:
         with opened(path) as stream:
             start = head(stream)
-    except (EOFError, DamagedStreamError):  # its reader names the damage
+    except EOFError, DamagedStreamError:  # its reader names the damage
         return False
     return (
         is_capture(path) or start.startswith(IPFIX_FILE) or (not start.startswith((PARQUET, *ARROW)) and _is_log(path))

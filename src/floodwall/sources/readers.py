@@ -5,25 +5,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from floodwall.sources.streams import is_pipe, name_of
 
 if TYPE_CHECKING:
     from floodwall.support.cluster import Cluster
 
-R = TypeVar("R")
-
 
 @dataclass(frozen=True)
 class Readers:
-    cluster: "Cluster | None" = None
+    cluster: Cluster | None = None
 
-    def answers(self, ask: Callable[[Path], R], paths: Sequence[Path]) -> Iterator[R]:
+    def answers[R](self, ask: Callable[[Path], R], paths: Sequence[Path]) -> Iterator[R]:
         """A small answer about each file, in order."""
         return self.cluster.map(ask, map(Path.resolve, paths)) if self.cluster else map(ask, paths)
 
-    def streams(self, read: Callable[[Path, str], Iterable[R]], paths: Sequence[Path]) -> Iterator[Iterable[R]]:
+    def streams[R](self, read: Callable[[Path, str], Iterable[R]], paths: Sequence[Path]) -> Iterator[Iterable[R]]:
         """What `read` gives for each file, in order. It also gets the name by which the user knows the file."""
         if not self.cluster:
             return (read(path, name_of(path)) for path in paths)

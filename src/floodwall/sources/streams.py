@@ -29,7 +29,7 @@ class _Unpacking(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             return self._unpacker.readinto1(buffer)
-        except (EOFError, MemoryError):
+        except EOFError, MemoryError:
             raise
         except Exception as error:
             raise DamagedStreamError(error) from error

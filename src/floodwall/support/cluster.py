@@ -10,7 +10,7 @@ from importlib.metadata import version
 from typing import Any
 
 from floodwall.support.errors import InputError, RunError
-from floodwall.support.parallel import R, T, in_order, on_threads
+from floodwall.support.parallel import in_order, on_threads
 from floodwall.support.portions import Portion, portion_after
 from floodwall.support.progress import say
 
@@ -21,7 +21,7 @@ PORTIONS_AHEAD = 8  # of each stream that is begun
 MAX_LOSSES = 3  # of workers on one stream, which may be what ends them
 
 
-def _as_release(release: str, work: Callable[[T], R], item: T) -> R:
+def _as_release[T, R](release: str, work: Callable[[T], R], item: T) -> R:
     """Runs on a worker."""
     if (own := version("floodwall")) != release:
         raise RunError(f"A Dask worker has Floodwall {own}, and this run {release}. Install the same on all.")
@@ -50,7 +50,7 @@ async def _is_scheduler(address: str) -> bool:
 def _failing_plainly() -> Iterator[None]:
     try:
         yield
-    except (InputError, RunError):
+    except InputError, RunError:
         raise
     except Exception as error:  # Dask has many kinds, and passes on whatever a worker raised
         raise RunError(f"The work on Dask failed: {type(error).__name__}: {error}") from error
@@ -87,11 +87,11 @@ class Cluster:
                 self.threads()
         return future.result()
 
-    def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def map[T, R](self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         with _failing_plainly():
             yield from in_order(partial(self.submit, work), self._awaited, items, self._ahead())
 
-    def streams(self, streams: Iterable[Callable[[], Iterable[R]]]) -> Iterator[Iterable[R]]:
+    def streams[R](self, streams: Iterable[Callable[[], Iterable[R]]]) -> Iterator[Iterable[R]]:
         """The items of each stream, however many. Workers begin on the next streams while the caller is at one."""
         with _failing_plainly():
             begun = (_Stream(self, stream, number) for number, stream in enumerate(streams))
@@ -162,11 +162,11 @@ def connected(address: str) -> Iterator[Cluster]:
         yield Cluster(client)
 
 
-def _on_dask(address: str, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def _on_dask[T, R](address: str, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     with connected(address) as cluster:
         yield from cluster.map(work, items)
 
 
-def spread(scheduler: str | None, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def spread[T, R](scheduler: str | None, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`. A piece may run twice, so `work` must be safe to repeat, and its paths absolute."""
     return _on_dask(scheduler, work, items) if scheduler else on_threads(work, items)

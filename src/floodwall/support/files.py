@@ -8,13 +8,11 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from floodwall.support.errors import RunError
-
-T = TypeVar("T")
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -105,6 +103,6 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def read_as(path: Path, kind: type[T]) -> T:
+def read_as[T](path: Path, kind: type[T]) -> T:
     """What `write_json` wrote, as the typed object that it was."""
     return msgspec.convert(read_json(path), kind)

@@ -50,7 +50,7 @@ def child(
     env: Mapping[str, str] | None = None,
     output: IO[Any] | None = None,
     own_session: bool = False,
-) -> Iterator["subprocess.Popen[bytes]"]:
+) -> Iterator[subprocess.Popen[bytes]]:
     """Run a command, and at the end stop it and everything that it started. In its `own_session`, Ctrl-C misses it."""
     process = subprocess.Popen(command, cwd=cwd, env=env, stdout=output, stderr=output, start_new_session=own_session)
     try:

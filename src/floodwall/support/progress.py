@@ -4,11 +4,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 from tqdm import tqdm
-
-T = TypeVar("T")
 
 _LISTENER = ContextVar[Callable[[str], None] | None]("listener", default=None)
 
@@ -30,7 +27,7 @@ def overheard(listener: Callable[[str], None]) -> Iterator[None]:
         _LISTENER.reset(token)
 
 
-def track(items: Iterable[T], doing: str, unit: str = "step", total: int | None = None) -> Iterable[T]:
+def track[T](items: Iterable[T], doing: str, unit: str = "step", total: int | None = None) -> Iterable[T]:
     """Show a bar once the work has taken a second; in a log, redraw it rarely."""
     interval = 0.2 if sys.stderr.isatty() else 10
     return tqdm(items, doing, total, unit=unit, delay=1, mininterval=interval, maxinterval=interval, leave=False)

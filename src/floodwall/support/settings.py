@@ -1,7 +1,7 @@
 """Strict, typed settings from YAML, with errors that name the key."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 from ruamel.yaml import YAML
@@ -32,10 +32,7 @@ class Strict(BaseModel):
         )
 
 
-S = TypeVar("S", bound=Strict)
-
-
-def checked(kind: type[S], values: Any, file: str, under: tuple[str, ...] = ()) -> S:
+def checked[S: Strict](kind: type[S], values: Any, file: str, under: tuple[str, ...] = ()) -> S:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -54,7 +51,7 @@ def _in_a_line(error: Exception) -> str:
     return " ".join(str(error).split())[:300]
 
 
-def load(kind: type[S], path: Path) -> S:
+def load[S: Strict](kind: type[S], path: Path) -> S:
     try:
         values = YAML(typ="safe").load(path.read_text("utf-8-sig"))  # YAML 1.2, as DVC reads it
     except UnicodeError:

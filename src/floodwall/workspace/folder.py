@@ -16,19 +16,19 @@ class Workspace:
     root: Path
 
     @classmethod
-    def around(cls, start: Path) -> "Workspace | None":
+    def around(cls, start: Path) -> Workspace | None:
         folders = (start.resolve(), *start.resolve().parents)
         return next((cls(at) for at in folders if (at / "dvc.yaml").is_file() and (at / "params.yaml").is_file()), None)
 
     @classmethod
-    def find(cls, start: Path | None = None) -> "Workspace":
+    def find(cls, start: Path | None = None) -> Workspace:
         """The workspace that holds `start`, or the current folder."""
         if workspace := cls.around(start := (start or Path.cwd()).resolve()):
             return workspace
         raise InputError(f"{start} is not in a workspace. Change to one, or make one with `floodwall init DIR`.")
 
     @cached_property
-    def params(self) -> "Params":
+    def params(self) -> Params:
         from floodwall.support.settings import load
         from floodwall.workspace.params import Params  # scoring starts faster without pydantic
 

@@ -46,7 +46,7 @@ class Tally:
         self.labels.update(dict(sorted(labels.drop_nulls().value_counts().rows())))
         return labels
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         return Tally(
             self.dialects | other.dialects,
             self.rejected + other.rejected,

@@ -48,13 +48,13 @@ class Cases:
     rows: pl.DataFrame  # the features, and `case`, `target`, `attack_share` and `delay` from its onset
 
     @classmethod
-    def of(cls, cases: list[Case], rows: pl.DataFrame) -> "Cases":
+    def of(cls, cases: list[Case], rows: pl.DataFrame) -> Cases:
         """Targets become numbers, so that no address is stored."""
         target = pl.struct("hi", "lo", "host_bits").rank("dense").cast(pl.Int64)
         return cls(cases, rows.select(*FEATURES, "attack_share", "delay", pl.col("case").cast(pl.Int64), target=target))
 
     @classmethod
-    def joined(cls, parts: Sequence["Cases"]) -> "Cases":
+    def joined(cls, parts: Sequence[Cases]) -> Cases:
         firsts = np.cumsum([0, *(len(part.cases) for part in parts)]).tolist()
         rows = [part.rows.with_columns(pl.col("case") + first) for part, first in zip(parts, firsts, strict=False)]
         return cls([case for part in parts for case in part.cases], pl.concat(rows))

@@ -39,7 +39,7 @@ class Fidelity:
     told_apart: dict[str, float] = field(default_factory=dict)  # for the generator and for each control
 
     @classmethod
-    def of(cls, real: Columns, generated: Columns) -> "Fidelity":
+    def of(cls, real: Columns, generated: Columns) -> Fidelity:
         return cls(
             fidelity(real, generated),
             correlation_error(real, generated),

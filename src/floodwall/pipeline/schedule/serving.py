@@ -37,7 +37,7 @@ def _answers(url: str) -> bool:
     return False
 
 
-def _start_server(workspace: Workspace, env: dict[str, str], stack: ExitStack) -> "Popen[bytes]":
+def _start_server(workspace: Workspace, env: dict[str, str], stack: ExitStack) -> Popen[bytes]:
     port, path = workspace.params.operations.prefect_port, workspace.state / "prefect.log"
     require_free("127.0.0.1", port, "Change operations.prefect_port, or name that server in PREFECT_API_URL.")
     env["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"

@@ -55,7 +55,7 @@ def _refuse(request: Request, error: Exception) -> Response:
 
 
 class _Console:
-    def __init__(self, daemon: "Daemon") -> None:
+    def __init__(self, daemon: Daemon) -> None:
         self._daemon, self._views, self._registry = daemon, Views(daemon), CollectorRegistry()
         self._registry.register(Metrics(daemon))
 
@@ -134,7 +134,7 @@ class _Console:
         return Response(status_code=200 if self._daemon.is_ready and not self._daemon.is_stalled else 503)
 
 
-def build_app(daemon: "Daemon") -> Starlette:
+def build_app(daemon: Daemon) -> Starlette:
     for template in _PAGES.list_templates(["html"]):  # or the first request waits for them to be compiled
         _PAGES.get_template(template)
     console, script = _Console(daemon), Path(__file__).with_name("templates") / "console.js"

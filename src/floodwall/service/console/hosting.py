@@ -34,7 +34,7 @@ def _listener(host: str, port: int | None) -> socket.socket:
 
 
 @contextmanager
-def console(daemon: "Daemon", host: str, port: int | None) -> Iterator[str]:
+def console(daemon: Daemon, host: str, port: int | None) -> Iterator[str]:
     """Yield its address."""
     require_token_for(host)
     listener = _listener(host, port)

@@ -22,7 +22,7 @@ def _family(name: str, about: str, values: float | Mapping[str, float], label: s
 
 
 class Metrics:
-    def __init__(self, daemon: "Daemon") -> None:
+    def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
 
     def _of_incidents(self) -> Iterator[Metric]:

@@ -26,7 +26,7 @@ class Report:
 
 @dataclass(frozen=True)
 class Views:
-    daemon: "Daemon"
+    daemon: Daemon
 
     def _fresh(self, stored: list[Entry], in_memory: dict[str, Stored]) -> list[Entry]:
         return [
@@ -67,7 +67,7 @@ class Views:
         try:
             (entry,) = self._fresh([entries.find(database, incident)], in_memory)
             stored, deeds = in_memory.get(entry.id) or details.load(database, entry), entries.deeds(database, entry.id)
-        except (StoreError, UnknownIncidentError):
+        except StoreError, UnknownIncidentError:
             if incident not in in_memory:
                 raise
             return in_memory[incident], []

@@ -62,13 +62,14 @@ class Journal:
                 self.flows += map(
                     SampledFlow,
                     (flows.start / 1e6 + stepped()).tolist(),
-                    map(address_text, *flows.sources),
+                    map(address_text, *flows.sources, strict=True),
                     flows.src_port.tolist(),
-                    map(address_text, *flows.destinations),
+                    map(address_text, *flows.destinations, strict=True),
                     *(
                         values.astype(int).tolist()
                         for values in (flows.dst_port, flows.protocol, flows.packets[:, FORWARD])
                     ),
+                    strict=True,
                 )
 
     def quiets(self) -> list[Quiet]:

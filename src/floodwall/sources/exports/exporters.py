@@ -2,14 +2,11 @@
 
 from collections import Counter, deque
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from floodwall.records.addresses import address_text
 from floodwall.records.schema import Array
 from floodwall.sources.exports.templates import Template
-
-K = TypeVar("K")
-V = TypeVar("V")
 
 MAX_EXPORTERS, MAX_DOMAINS = 4096, 256  # in all, and of one address
 IDLE = 3600 * 10**6  # microseconds, after which an exporter makes way for a new one
@@ -39,7 +36,7 @@ class Held(NamedTuple):
     content: bytes
 
 
-def _put(table: dict[K, V], key: K, value: V, most: int) -> None:
+def _put[K, V](table: dict[K, V], key: K, value: V, most: int) -> None:
     """The newest wins, and the oldest makes way."""
     table.pop(key, None)
     table[key] = value

@@ -54,7 +54,7 @@ class Template:
     is_options: bool = False
 
     @classmethod
-    def of(cls, given: Iterable[tuple[int, int]], is_options: bool = False) -> "Template":
+    def of(cls, given: Iterable[tuple[int, int]], is_options: bool = False) -> Template:
         """A field that repeats a slot, or has a width that cannot be right, is passed over."""
         fields: list[tuple[int, int]] = []
         for slot, width in given:

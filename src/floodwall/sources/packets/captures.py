@@ -155,5 +155,5 @@ class Capture:
                 yield chunk
         except EOFError:
             self.cut_off = True
-        except (DamagedStreamError, struct.error):
+        except DamagedStreamError, struct.error:
             self.damaged = True

@@ -38,7 +38,7 @@ class Mirrors(NamedTuple):
     inner: Array  # room for one packet
 
     @classmethod
-    def blank(cls, opened: bool) -> "Mirrors":
+    def blank(cls, opened: bool) -> Mirrors:
         keys = np.zeros((2, 1 << 16 if opened else 0), np.uint64)
         destinations = np.zeros(1 << 12, [("strangeness", "f8"), ("senders", "i8"), ("minute", "i8")])
         return cls(keys[0], keys[1], destinations, np.zeros(1, PACKET))

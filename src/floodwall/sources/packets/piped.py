@@ -5,18 +5,15 @@ import queue
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from floodwall.support.signals import on_stop_signals
-
-T = TypeVar("T")
 
 SILENCE = 0.5  # seconds
 WAITING = 32  # chunks
 PARTING = 1.0  # seconds after a signal, for the sender to pass on what it holds
 
 
-def with_silences(chunks: Iterable[T], parting: float = PARTING) -> Iterator[T | float]:
+def with_silences[T](chunks: Iterable[T], parting: float = PARTING) -> Iterator[T | float]:
     """The chunks, and while none comes, the seconds since the last. A flood's last packets must not wait for more."""
     arrivals: queue.Queue[T | BaseException | None] = queue.Queue(WAITING)
     deadline = math.inf

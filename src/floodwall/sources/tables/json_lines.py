@@ -52,7 +52,7 @@ def _layout(keys: tuple[str, ...]) -> tuple[pl.Schema, dict[str, pl.Expr]]:
 def _sound(line: bytes) -> bytes:
     try:
         _is_object(line := line.decode(errors="replace").encode())
-    except (msgspec.MsgspecError, RecursionError):
+    except msgspec.MsgspecError, RecursionError:
         return msgspec.json.encode({_BROKEN: "the line is not JSON", "event_type": "flow"})
     return line
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
@@ -17,8 +17,6 @@ from floodwall.sources.tables.json_lines import JSON_START
 from floodwall.sources.tables.table import BATCH_ROWS, Span
 from floodwall.support.errors import InputError
 
-P = TypeVar("P", bound="Piece")
-R = TypeVar("R")
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # like `map`, and in order
 
 
@@ -47,7 +45,7 @@ def pieces_of(path: Path) -> list[Piece]:
     return [Piece(path, Span(*ends)) for ends in pairwise(cuts)] if len(cuts) > 2 else [Piece(path)]
 
 
-def _attempt(work: Callable[[P], Iterable[R]], piece: P) -> list[R] | None:
+def _attempt[P: Piece, R](work: Callable[[P], Iterable[R]], piece: P) -> list[R] | None:
     try:
         return list(work(piece))
     except InputError:
@@ -56,7 +54,9 @@ def _attempt(work: Callable[[P], Iterable[R]], piece: P) -> list[R] | None:
         raise
 
 
-def read_pieces(work: Callable[[P], Iterable[R]], pieces: Sequence[P], spread: Map) -> Iterator[tuple[P, R]]:
+def read_pieces[P: Piece, R](
+    work: Callable[[P], Iterable[R]], pieces: Sequence[P], spread: Map
+) -> Iterator[tuple[P, R]]:
     """What `work` gives for each piece, in order.
 
     A cut in text is only a guess: it may fall inside a quoted cell, or after a header that reorders the columns. The
