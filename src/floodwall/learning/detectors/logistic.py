@@ -13,7 +13,7 @@ class Settings(DetectorSettings):
 
 
 def fit(examples: Examples, settings: Settings, seed: int) -> Fitted:
-    model = LogisticRegression(C=settings.c, solver="newton-cholesky", max_iter=200)
+    model = LogisticRegression(alpha=1 / settings.c, solver="newton-cholesky", max_iter=200)
     model.fit(examples.x.astype(float), examples.attack, examples.weight)
     steps = ["sums = MatMul(x, slopes) odds = Add(sums, intercept) y = Sigmoid(odds)"]
     constants = {"slopes": model.coef_[0].astype(np.float32), "intercept": model.intercept_.astype(np.float32)}
