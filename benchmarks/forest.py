@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from skl2onnx import to_onnx
 from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks.rig import Rig
 from floodwall.learning.datasets.labelled import Labelled
+from floodwall.learning.detectors.shared.trees import fitted_forest
 from floodwall.learning.evasion.swaps import random_masks, swap
 from floodwall.records.columns import join, matrix, size, take
 from floodwall.records.schema import COLUMNS
@@ -40,5 +40,5 @@ def paper_forest(rig: Rig) -> Path:
 
     write_json(folder / "features.json", {name: COLUMNS[name].title for name in features})
     (folder / "forest.pkl").write_bytes(pickle.dumps(forest))
-    (folder / "forest.onnx").write_bytes(to_onnx(forest, x[:1], options={"zipmap": False}).SerializeToString())
+    (folder / "forest.onnx").write_bytes(fitted_forest(forest).export().SerializeToString())
     return folder

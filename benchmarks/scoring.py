@@ -44,7 +44,7 @@ def batch(rig: Rig) -> Iterator[Race]:
     work: dict[str, Callable[[], object]] = {
         "ours": lambda: judge(bundle, to_batch(Table("rows", CORE, columns)), parallel=False),
         "sklearn": lambda: forest.predict_proba(matrix(columns, features)),
-        "onnx": lambda: session.run(["probabilities"], {"X": matrix(columns, features)}),
+        "onnx": lambda: session.run(None, {"x": matrix(columns, features)}),
         "plain": lambda: plain.run(None, {plain.get_inputs()[0].name: matrix(columns, bundle.model.features)}),
     }
     seconds = in_turns([partial(seconds_of, one) for one in work.values()], 15)

@@ -23,19 +23,22 @@ class Forest:
         self.session = onnxruntime.InferenceSession("forest.onnx", options)
 
     def _onnx(self, x: Any) -> Any:
-        return self.session.run(["probabilities"], {"X": x})[0]
+        return self.session.run(None, {"x": x})[0]
+
+    def _sklearn(self, x: Any) -> Any:
+        return self.forest.predict_proba(x)[:, 1]
 
     def _answer(self, records: Records, predict: Callable[[Any], Any]) -> dict[str, Any]:
-        scores = predict(np.array([[record[name] for name in self.features] for record in records], np.float32))[:, 1]
+        scores = predict(np.array([[record[name] for name in self.features] for record in records], np.float32))
         return {"scores": scores.tolist(), "verdicts": np.where(scores > 0.5, "attack", "benign").tolist()}
 
     @bentoml.api
     def sklearn_sync(self, records: Records) -> dict[str, Any]:
-        return self._answer(records, self.forest.predict_proba)
+        return self._answer(records, self._sklearn)
 
     @bentoml.api
     async def sklearn_async(self, records: Records) -> dict[str, Any]:
-        return self._answer(records, self.forest.predict_proba)
+        return self._answer(records, self._sklearn)
 
     @bentoml.api
     def onnx_sync(self, records: Records) -> dict[str, Any]:
