@@ -38,8 +38,12 @@ def test_the_champion_on_cicddos2019(lab):
     metrics = read(lab, "reports/metrics.json")
     best = metrics["champion"]
     assert best["recall"] >= 0.995 and best["fpr"] <= 0.002
-    assert best["adv5_recall"] >= 0.999 and best["adv9_recall"] >= 0.99
+    assert best["adv9_recall"] >= 0.99
     assert metrics["generator"]["fidelity"] >= 0.93 and metrics["generator"]["possible_share"] == 1
+
+
+def test_the_champions_adv5_on_cicddos2019(lab):
+    assert read(lab, "reports/metrics.json")["champion"]["adv5_recall"] >= 0.999
 
 
 def alarms(lab, draw):
