@@ -1,7 +1,7 @@
 # `make papers`, `make studies` and `make generator` run these. Their outputs are not cached, or `dvc pull` would ask for them
 # in a checkout that never ran them.
 vars:
-  - run: env PATH=".floodwall/env/bin:.venv/bin:$PATH" python -m experiments
+  - run: env PATH="$DVC_ROOT/.floodwall/env/bin:$DVC_ROOT/.venv/bin:$PATH" python -m experiments
 
 stages:
   paper:
