@@ -48,4 +48,6 @@ def test_repair_makes_any_row_possible_and_normalising_again_changes_nothing(see
     repaired = repair(noise)
     assert not possible(normalise(noise)).all()
     assert possible(repaired).all()
+    for side in ("fwd", "bwd"):  # with no slack, as expectations/generated.json has it
+        assert (np.diff([repaired[f"{side}_len_{name}"] for name in ("min", "mean", "max")], axis=0) >= 0).all()
     np.testing.assert_array_equal(content_key(normalise(repaired)), content_key(repaired))

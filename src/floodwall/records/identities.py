@@ -125,6 +125,17 @@ def _repair_context(row: Columns) -> Columns:
     return normalise(row)
 
 
+def _with_exact_means(row: Columns) -> Columns:
+    """Float32 rounds a total of over 16 MB, which can put the mean past an extreme. Not so with 2 ** n packets."""
+    for side in SIDES:
+        mean, packets = row[f"{side}_len_mean"], f"{side}_packets"
+        if (is_off := (mean < row[f"{side}_len_min"]) | (mean > row[f"{side}_len_max"])).any():
+            off = {name: values[is_off] for name, values in row.items()}
+            for name, values in repair(off | {packets: np.exp2(np.floor(np.log2(off[packets], dtype=float)))}).items():
+                row[name][is_off] = values
+    return row
+
+
 def repair(columns: Columns) -> Columns:
     """Move each row to a nearby one that packets could have made."""
     row = {name: np.clip(values.astype(np.float64), *COLUMNS[name].bounds) for name, values in columns.items()}
@@ -148,4 +159,4 @@ def repair(columns: Columns) -> Columns:
     # With no reply, the flow's gaps are the forward gaps.
     for forward, whole in (("fwd_iat_total", "duration"), ("fwd_iat_max", "iat_max"), ("fwd_iat_std", "iat_std")):
         row[forward] = np.where(one_way, row[whole], row[forward])
-    return normalise(row)
+    return _with_exact_means(normalise(row))
