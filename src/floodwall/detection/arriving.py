@@ -100,7 +100,8 @@ class Arriving:
             else:
                 waiting.append(part)
         self._waiting = waiting
-        yield from joining.judge(due, ready, self._now)
+        joining.open.add(due)
+        yield from joining.judge(ready, self._now)
         yield Step(joining.judged, reported=joined(due))
 
     def _judge_stragglers(self) -> Iterator[Step]:

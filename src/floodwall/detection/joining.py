@@ -63,9 +63,8 @@ class Joining:
             self._codes.append((rows["number"].copy(), codes_of_rows(found)))
         return steps_of(found, since, until, now)
 
-    def judge(self, more: list[Array], ready: int, now: int | None = None) -> Iterator[Step]:
-        """Take `more` rows, and give the whole windows before `ready`."""
-        self.open.add(more)
+    def judge(self, ready: int, now: int | None = None) -> Iterator[Step]:
+        """The whole windows before `ready`, of the flows that have been added to `open`."""
         if (since := self.judged) is None or (until := since + (ready - since) // TICK * TICK) <= since:
             return
         self.judged = until

@@ -60,10 +60,11 @@ class Recorded:
             joining.judged = int(starts[0])
         at = 0
         while joining.judged is not None:
-            end = at + max(CHUNK_ROWS, len(joining.open.rows))
+            end = at + max(CHUNK_ROWS, len(joining.open.rows) // 4)
             # A window waits for any flow that could still join one of its conversations.
             ready = (int(starts[end]) if end < len(starts) else until) - GAP
-            yield from joining.judge([self._spill.read(places[at:end])], ready)
+            joining.open.add([self._spill.read(places[at:end])])
+            yield from joining.judge(ready)
             if (at := end) >= len(starts):
                 break
         left = sum(map(len, self._waiting))

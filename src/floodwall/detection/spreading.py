@@ -71,6 +71,7 @@ def _gather(conversations: Any, shares: Any, start: int, places: Any) -> tuple[A
 def steps_of(found: Conversations, since: int, until: int, now: int | None = None) -> Iterator[Step]:
     shares = np.empty(max(MAX_SHARES, len(found.parts)), _SHARE)
     if (count := _spread(found.parts, since, until, shares)) < 0:
+        del shares  # or each halving would hold one more
         middle = since + (until - since) // TICK // 2 * TICK
         for ends in ((since, middle), (middle, until)):
             yield from steps_of(found, *ends, now)
