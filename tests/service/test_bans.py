@@ -99,6 +99,16 @@ def test_a_hook_that_fails_or_hangs_is_tried_again(tmp_path):
         wait_for(lambda: calls(folder) == [BAN], 20)
 
 
+def test_closing_waits_for_a_slow_hook_however_many_turns_pass_unseen(tmp_path, monkeypatch):
+    # On a busy machine, the thread that waits may sleep through several turns.
+    monkeypatch.setattr("floodwall.service.daemon.bans.TURN", 0.0001)
+    with banning(folder := watched_workspace(tmp_path, "sleep 0.5")) as follow:
+        start, end = wishes(SYNS)
+        assert follow(start) == [f"Placed hook {VICTIM}."]
+        follow(end)
+        assert calls(folder) == [BAN, UNBAN]
+
+
 def test_blackhole_routes_reach_a_peer_and_only_for_a_strong_flood(tmp_path):
     with bgp_session(tmp_path) as (gobgp, received):
         folder = watched_workspace(tmp_path, detect={"hook": []}, actions={"blackhole_mbps": 5, "gobgp": gobgp})

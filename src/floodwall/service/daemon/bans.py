@@ -27,6 +27,7 @@ from floodwall.support.progress import say
 from floodwall.workspace.folder import Workspace
 
 TURN, ADOPTION = 0.2, 2  # seconds; the second is between looks for bans whose owner has died
+CALM_TURNS = 3  # one may be under way, one takes the wishes or results, and one writes what came of them
 MAX_UNWRITTEN_DEEDS = 10_000
 
 
@@ -68,7 +69,7 @@ class Bans:
         self._unbanned: dict[str, Target] = {}  # open incidents whose ban the operator has lifted
         self._refused: dict[str, str] = {}  # what was last said of each open incident that got less than it asked
         self._is_closing, self._next_adoption = False, 0.0
-        self.capped = self.in_force = self._turns = 0
+        self.capped = self.in_force = self._turns = self._last_busy_turn = 0
         runner = Runner(workspace.root, self._params.hook_seconds)
         self.placing = Placing(runner, actions, self._ledger, self._changes, self._record)
         self.chore = Chore(self._turn, TURN)
@@ -209,17 +210,18 @@ class Bans:
                     written.clear()
         finally:  # what is due is lifted even on a full disk
             self.placing.act(wanted)
+            if self.placing.is_busy:
+                self._last_busy_turn = self._turns + 1
             self._turns += 1
 
     def settle(self, seconds: float) -> None:
         """Wait until each command that is due has been tried once, but for no longer than this."""
-        deadline, calm_since = time.monotonic() + seconds, self._turns
+        deadline, first_turn = time.monotonic() + seconds, self._turns
         while (
             time.monotonic() < deadline
-            and self._turns < calm_since + 3
+            and self._turns < max(first_turn, self._last_busy_turn) + CALM_TURNS
             and (self._next_adoption or not self.chore.fault)
         ):
-            calm_since = self._turns if self.placing.is_busy else calm_since
             self.chore.wake()
             time.sleep(0.01)
 
