@@ -20,7 +20,9 @@ from floodwall.records.schema import Array
 from floodwall.support.compiling import CACHE_LINE, compiled, prefetch
 
 WORDS = 64
-BLOCK = 64 * WORDS  # rows
+BYTES, BLOCK = 8 * WORDS, 64 * WORDS  # of a mask, and its rows
+RUN_EDGES = 255
+PART_WORDS = 8  # of a mask at a time, since a whole one would not fit the registers
 SPLITS_AHEAD = 4  # whose mask is fetched early, since all masks together outgrow the nearer caches
 _ALL, _NONE, _OWN = range(3)  # slots of the masks "right of this split": two constants, then one for each depth
 U = np.uint64  # unsigned indexes spare Numba its check for negative ones, which would stop it vectorising
@@ -86,22 +88,40 @@ def plan_of(roots: Array, leaf: Array, feature: Array, limit: Array, left: Array
 
 
 @njit(inline="always")
+def _place_rows(values: Any, guesses: Any, edges: Any, places: Any) -> None:
+    """For each value, the first edge that it is not above."""
+    raw = values.view(np.uint32)
+    for row in range(len(values)):  # one step from the guess, with no branch, since that is hard to predict
+        guess = guesses[raw[row] >> np.uint32(16)]
+        places[row] = guess + np.uint32(values[row] > edges[guess])
+    for row in range(len(values)):  # few need more
+        while values[row] > edges[U(places[row])]:
+            places[row] += 1
+
+
+@njit(inline="always")
+def _mark_above(ranks: Any, rank: Any, mask: Any) -> None:
+    """A row's bit is bit row // BYTES of byte row % BYTES."""
+    for byte in range(BYTES):
+        bits = np.uint8(0)
+        for bit in range(7, -1, -1):
+            bits = np.uint8(bits + bits + np.uint8(ranks[bit * BYTES + byte] > rank))
+        mask[byte] = bits
+
+
+@njit(inline="always")
 def _test_rows(x: Any, start: int, plan: Any, above: Any) -> None:
-    """Set bit row // WORDS of above[edge, row % WORDS] where the row's feature is above that edge."""
+    """Fill each edge's mask with the rows whose feature is above that edge."""
+    places, ranks, masks = np.zeros(BLOCK, np.int32), np.empty(BLOCK, np.int8), above.view(np.uint8)
     for feature in range(len(plan.first_edge) - 1):
-        first, end = plan.first_edge[feature], plan.first_edge[feature + 1]
-        guesses, edges, values = plan.guesses[feature], plan.edges, x[feature, start : start + BLOCK]
-        above[first:end] = 0
-        for row, raw in enumerate(values.view(np.uint32)):
-            value, place = values[U(row)], U(guesses[raw >> 16])
-            place += U(value > edges[place])  # without a branch, since this one is common and hard to predict
-            while value > edges[place]:
-                place += U(1)
-            above[place, U(row) % U(WORDS)] |= U(1) << U(row) // U(WORDS)
-        passed = np.zeros(WORDS, np.uint64)
-        for edge in range(end - 1, first - 1, -1):
-            for word in range(WORDS):
-                above[edge, word], passed[word] = passed[word], passed[word] | above[edge, word]
+        _place_rows(x[feature, start : start + BLOCK], plan.guesses[feature], plan.edges, places)
+        end = plan.first_edge[feature + 1]
+        # Signed bytes are the quickest to compare, so the edges are taken in runs that fit one.
+        for first in range(plan.first_edge[feature], end, RUN_EDGES):
+            for row in range(BLOCK):
+                ranks[row] = min(max(np.int32(places[row] - first), np.int32(0)), np.int32(RUN_EDGES)) - 128
+            for edge in range(first, min(first + RUN_EDGES, end)):
+                _mark_above(ranks, np.int8(edge - first - 128), masks[edge])
 
 
 @njit(inline="always")
@@ -122,15 +142,17 @@ def _split(_: Any, beyond: Any, before: Any, above: Any, right: Any, bit: Any) -
     """On whole masks: right = beyond | before & above, and bit ^= right. A loop would first test them for overlap."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        mask = ir.VectorType(ir.IntType(64), WORDS).as_pointer()
-        beyond, before, above, right, bit = (
-            builder.bitcast(context.make_array(kind)(context, builder, array).data, mask)
+        part = ir.VectorType(ir.IntType(64), PART_WORDS).as_pointer()
+        masks = [
+            builder.bitcast(context.make_array(kind)(context, builder, array).data, part)
             for kind, array in zip(signature.args, arguments, strict=True)
-        )
+        ]
         load = partial(builder.load, align=8)
-        rows = builder.or_(load(beyond), builder.and_(load(before), load(above)))
-        builder.store(rows, right, align=8)
-        builder.store(builder.xor(load(bit), rows), bit, align=8)
+        for at in range(WORDS // PART_WORDS):
+            beyond, before, above, right, bit = (builder.gep(mask, [ir.IntType(32)(at)]) for mask in masks)
+            rows = builder.or_(load(beyond), builder.and_(load(before), load(above)))
+            builder.store(rows, right, align=8)
+            builder.store(builder.xor(load(bit), rows), bit, align=8)
 
     return types.void(beyond, before, above, right, bit), emit
 
@@ -182,7 +204,6 @@ def sum_trees(x: Any, plan: Any) -> Any:
                 values = plan.values[firsts[tree + each] :]
                 for at in range(BLOCK):
                     sums[at] += values[(U(codes[each, at]) | U(codes[each, BLOCK + at]) << U(8)) & U(size - 1)]
-        for row in range(min(BLOCK, len(out) - start)):
-            bit, word = divmod(row, WORDS)
-            out[start + row] = sums[(bit % 8 * WORDS + word) * 8 + bit // 8]
+        for row in range(min(BLOCK, len(out) - start)):  # Numba copies a slice more slowly
+            out[U(start + row)] = sums[row]
     return out
