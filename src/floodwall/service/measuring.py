@@ -19,7 +19,7 @@ from floodwall.service.memory import Claim
 from floodwall.sources.streams import head, unpacked
 from floodwall.sources.tables.containers import ARROW, PARQUET, members, reporting_damage
 
-STEP_BYTES = 1 << 22
+STEP_BYTES = 1 << 18  # fits the processor's cache
 LINE_ENDS_A_ROW = 8  # at most, on average: blank lines are no records, and take as long to read
 ROW_BYTES = 64  # for a record's verdict, until its answer has been sent
 # The readers work on a bounded part at a time. That takes up to this much for each byte and record, and in all.
@@ -101,6 +101,9 @@ class Extent:
             yield part
 
     def add_text(self, stream: IO[bytes], is_packed: bool, is_json: bool) -> None:
+        if is_json and not is_packed:  # nothing in it needs counting
+            self._grow(text=self.sent, rows=self.sent // 2 + 1)
+            return
         line_ends = 0
         for part in self._parts(stream, is_packed):
             self._grow(text=len(part), rows=len(part) // 2 + 1)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, starmap
 from operator import attrgetter, itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -26,7 +26,20 @@ MAX_HEADINGS = 1000
 
 _OPENING, _BETWEEN = re.compile(rb'\s*\{\s*"records"\s*:\s*\['), re.compile(rb"\}\s*,(?=\s*\{)")
 _ANOTHER_FIELD = re.compile(rb'\}\s*\]\s*,\s*"')  # after the records, whose own objects are no records
+_FIRST_RECORD = re.compile(rb"[^}]*+\}")
 _NUMBER_KINDS = {int, float, type(None)}
+
+
+class _Document(NamedTuple):
+    """Some of a body's records, with what makes them valid JSON. To copy them together would add a tenth to parsing."""
+
+    opening: bytes  # up to the first record; empty if the body does not begin with "records"
+    rest: memoryview
+    closing: bytes = b""
+
+    def text(self, start: int = 0) -> bytes:
+        """Without the first `start` bytes of the records."""
+        return b"".join([self.opening, self.rest[start:], self.closing])
 
 
 def _texts(values: Iterable[Any]) -> pl.Series:
@@ -41,7 +54,7 @@ def _column(name: str, values: list[Any]) -> pl.Series | Array:
 
 
 @lru_cache(maxsize=16)
-def _regular_parser(headings: tuple[str, ...], choose: Choose) -> Callable[[bytes, bytes], dict[str, Any]]:
+def _regular_parser(headings: tuple[str, ...], choose: Choose) -> Callable[[_Document], dict[str, Any]]:
     """The fast way. It raises unless all records have just these keys, with plain numbers where numbers belong."""
     fields, wanted = {f"f{at}": heading for at, heading in enumerate(headings)}, choose(headings)
     numbers = {column: at for column, at in wanted.items() if holds_numbers(column)}
@@ -52,17 +65,17 @@ def _regular_parser(headings: tuple[str, ...], choose: Choose) -> Callable[[byte
     numbers_of, pack = itemgetter(*numbers.values()), struct.Struct(f"{len(numbers)}d").pack
     has_only_numbers = list(numbers.values()) == list(range(len(headings)))
 
-    def slices(document: bytes, opening: bytes) -> Iterator[list[Any]]:
+    def slices(document: _Document) -> Iterator[list[Any]]:
         """Python's objects for a slice fit the processor's cache, and their memory serves the next slice too."""
-        start = len(opening)
-        while cut := _BETWEEN.search(document, start + SLICE_BYTES):
-            yield of_list.decode(b"[%b]" % document[start : cut.start() + 1])
+        start = 0
+        while cut := _BETWEEN.search(document.rest, start + SLICE_BYTES):
+            yield of_list.decode(b"".join([b"[", document.rest[start : cut.start() + 1], b"]"]))
             start = cut.end()
-        yield of_request.decode(opening + document[start:]).records
+        yield of_request.decode(document.text(start)).records
 
-    def parse(document: bytes, opening: bytes) -> dict[str, Any]:
+    def parse(document: _Document) -> dict[str, Any]:
         packed, texts = bytearray(), {name: list[Any]() for name in wanted if name not in numbers}
-        for records in slices(document, opening):
+        for records in slices(document):
             rows = map(astuple, records)
             packed += b"".join(starmap(pack, rows if has_only_numbers else map(numbers_of, rows)))  # NumPy is slower
             for name, values in texts.items():
@@ -79,16 +92,16 @@ class _Parser:
     def __init__(self, name: str, choose: Choose) -> None:
         self._name, self._choose, self._seen = name, choose, dict[str, None]()
 
-    def _regular(self, document: bytes) -> Table | None:
-        if opening := _OPENING.match(document):
+    def _regular(self, document: _Document) -> Table | None:
+        if document.opening and (found := _FIRST_RECORD.match(document.rest)):
             with suppress(msgspec.MsgspecError, InputError, ValueError, RecursionError):
-                first = msgspec.json.decode(document[opening.end() : document.index(b"}") + 1], type=dict)
+                first = msgspec.json.decode(found[0], type=dict)
                 if (
                     len(headings := tuple(first)) <= MAX_HEADINGS
                     and not log_of(headings)
                     and self._seen.keys() <= first.keys()
                 ):
-                    columns = _regular_parser(headings, self._choose)(document, opening[0])
+                    columns = _regular_parser(headings, self._choose)(document)
                     self._seen |= first
                     return Table(self._name, headings, columns)
         return None
@@ -115,31 +128,30 @@ class _Parser:
                 cells[column] = [record.get(heading) if value is None else value for value, record in pairs]
         return Table(self._name, headings, {column: _column(column, values) for column, values in cells.items()})
 
-    def __call__(self, document: bytes) -> Iterable[Table]:
+    def __call__(self, document: _Document) -> Iterable[Table]:
         """Raises ValueError, before any table, if it is not JSON."""
         table = self._regular(document)
-        return [table] if table else self._irregular(document)
+        return [table] if table else self._irregular(document.text())
 
 
 def read_json_records(body: bytes, name: str, choose: Choose) -> Iterator[Table]:
     """Parse two megabytes at a time: parsing holds the interpreter, and other requests must get their turn."""
     body, parse = body.removeprefix(b"\xef\xbb\xbf"), _Parser(name, choose)
-    if len(body) > PIECE_BYTES and (opening := _OPENING.match(body)):
-        start = opening.end()
-        while cut := _BETWEEN.search(body, start + PIECE_BYTES, start + MAX_PIECE_BYTES):
-            if body.find(b"]", start, cut.end()) >= 0 and _ANOTHER_FIELD.search(body, start, cut.end()):
-                break
-            try:
-                yield from parse(b"".join([opening[0], memoryview(body)[start : cut.start() + 1], b"]}"]))
-            except ValueError:  # a cut inside a string or a nested value never parses; take the rest whole
-                break
-            start = cut.end()
-        body = opening[0] + memoryview(body)[start : start + MAX_PIECE_BYTES]  # too much, if that leaves any out
-    if len(body) > MAX_PIECE_BYTES:
+    opening = found[0] if (found := _OPENING.match(body)) else b""
+    view, start = memoryview(body), len(opening)
+    while opening and (cut := _BETWEEN.search(body, start + PIECE_BYTES, start + MAX_PIECE_BYTES)):
+        if body.find(b"]", start, cut.end()) >= 0 and _ANOTHER_FIELD.search(body, start, cut.end()):
+            break
+        try:
+            yield from parse(_Document(opening, view[start : cut.start() + 1], b"]}"))
+        except ValueError:  # a cut inside a string or a nested value never parses; take the rest whole
+            break
+        start = cut.end()
+    if len(opening) + len(body) - start > MAX_PIECE_BYTES:
         raise TooLargeError(
             f'{name} is too large to parse: over 8 MB, JSON must be valid, start with "records", and hold flat objects.'
         )
     try:
-        yield from parse(body)
+        yield from parse(_Document(opening, view[start:]))
     except ValueError as error:
         raise InputError(f"{name} is not valid JSON: {error}.") from None
