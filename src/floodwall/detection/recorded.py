@@ -17,6 +17,8 @@ from floodwall.records.flows import Flows
 from floodwall.records.schema import Array
 
 PATIENCE_ROWS, PATIENCE = 500_000, 300 * 10**6  # it waits for this many, and this many microseconds more
+# Open flows for each new one in a step. Each step goes over all that are open, but a larger one needs more memory.
+OPEN_TO_NEW = 4
 _WAITING = np.dtype([("place", "i8"), ("start", "i8"), ("end", "i8")])
 
 
@@ -60,7 +62,7 @@ class Recorded:
             joining.judged = int(starts[0])
         at = 0
         while joining.judged is not None:
-            end = at + max(CHUNK_ROWS, len(joining.open.rows) // 4)
+            end = at + max(CHUNK_ROWS, len(joining.open.rows) // OPEN_TO_NEW)
             # A window waits for any flow that could still join one of its conversations.
             ready = (int(starts[end]) if end < len(starts) else until) - GAP
             joining.open.add([self._spill.read(places[at:end])])

@@ -6,7 +6,7 @@ import numpy as np
 
 from floodwall.records.flows import ACK, FIN, PSH, RST, SYN
 from floodwall.records.schema import ICMP, Array
-from floodwall.simulation.conversations import CLIENT, EPOCH, SERVER, Conversations, random_hosts
+from floodwall.simulation.conversations import CLIENT, EPOCH, SERVER, Conversations, one_of, random_hosts
 from floodwall.sources.packets.packet import in_time_order
 
 CONVERSATIONS = 12  # of each application
@@ -29,23 +29,23 @@ def _hang_up(talk: Conversations) -> None:
     closes = talk.chance(0.85)
     talk.send(first, after=wait, flags=FIN | ACK, times=closes)
     talk.send(not first, after=talk.rtt, times=closes & talk.chance(0.6))
-    _message(talk, not first, 100, talk.spread(0.001, 2), closes & talk.chance(talk.rng.choice([0, 0, 0.9]).item()))
+    _message(talk, not first, 100, talk.spread(0.001, 2), closes & talk.chance(one_of(talk.rng, [0, 0, 0.9])))
     talk.send(not first, after=talk.spread(_drawn(talk, 0.0005, 20), 1), flags=FIN | ACK, times=closes)
-    talk.send(first, after=talk.rtt, flags=talk.rng.choice([ACK, ACK, RST]).item(), times=closes * talk.between(1, 2))
+    talk.send(first, after=talk.rtt, flags=one_of(talk.rng, [ACK, ACK, RST]), times=closes * talk.between(1, 2))
 
 
 def questions(talk: Conversations) -> None:
     talk.udp(talk.rng.integers(1, 65536))
     pause = _drawn(talk, 0.005, 40)
     for turn in range(talk.rng.choice([1, 1, 1, 2, 6])):
-        _message(talk, CLIENT, 1400, talk.spread(pause, 0.5) * bool(turn), talk.rng.choice([1, 1, 1, 2]).item())
-        _message(talk, SERVER, 1400, talk.rtt, talk.rng.choice([1, 1, 1, 3]).item())
+        _message(talk, CLIENT, 1400, talk.spread(pause, 0.5) * bool(turn), one_of(talk.rng, [1, 1, 1, 2]))
+        _message(talk, SERVER, 1400, talk.rtt, one_of(talk.rng, [1, 1, 1, 3]))
 
 
 def announcements(talk: Conversations) -> None:
     """Discovery, heartbeats, and questions to peers that have gone. They are short, and nobody answers."""
     talk.udp(talk.rng.integers(1, 65536))
-    times = talk.between(1, talk.rng.choice([1, 3, 30]).item())
+    times = talk.between(1, one_of(talk.rng, [1, 3, 30]))
     _message(talk, CLIENT, 180, talk.spread(_drawn(talk, 0.05, 40), 0.3), times)
 
 
@@ -78,7 +78,7 @@ def kept_alive(talk: Conversations) -> None:
     """A connection that outlives the meter's flows, on which one end now and then says a little or nothing."""
     talk.handshake()
     talk.fetch(talk.between(100, 700), talk.between(100, 4000))
-    gap, asks, size = _drawn(talk, 10, 70), bool(talk.rng.random() < 0.7), talk.rng.choice([0, 1, 30, 90]).item()
+    gap, asks, size = _drawn(talk, 10, 70), bool(talk.rng.random() < 0.7), one_of(talk.rng, [0, 1, 30, 90])
     for _ in range(6):
         talk.send(asks, size, gap, ACK | PSH * (size > 1))
         talk.send(not asks, size * (talk.rng.random() < 0.5), talk.rtt)

@@ -12,7 +12,7 @@ from floodwall.records.schema import FRAGMENT, ICMP, Array
 from floodwall.records.vectors import DNS, QUIC, REFLECTORS
 from floodwall.simulation import floods
 from floodwall.simulation.arrivals import poisson
-from floodwall.simulation.conversations import CLIENT, SERVER, Conversations
+from floodwall.simulation.conversations import CLIENT, SERVER, Conversations, one_of
 from floodwall.simulation.scene import Scene
 
 UNREACHABLE = 3  # the type of that ICMP error
@@ -45,7 +45,7 @@ def _segments(talk: Conversations, attack: Attack, flags: int, has_data: bool = 
 
 
 def _stray(talk: Conversations, attack: Attack) -> None:
-    _segments(talk, attack, talk.rng.choice([ACK, ACK, RST, 0]).item())
+    _segments(talk, attack, one_of(talk.rng, [ACK, ACK, RST, 0]))
 
 
 def _syn_acks(talk: Conversations, attack: Attack) -> None:
@@ -73,7 +73,7 @@ def _reflection(talk: Conversations, attack: Attack, ports: tuple[int, ...]) -> 
 def _queries(talk: Conversations, attack: Attack) -> None:
     talk.udp(DNS)
     talk.send(CLIENT, 30 + attack.size // 30, 0, vary=attack.vary // 20)
-    talk.send(SERVER, 110, times=talk.chance(talk.rng.choice([0.6, 1]).item()))
+    talk.send(SERVER, 110, times=talk.chance(one_of(talk.rng, [0.6, 1])))
 
 
 def _quic_openings(talk: Conversations, _: Attack) -> None:

@@ -1,5 +1,7 @@
 """Scripting many conversations at once, packet by packet."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -14,6 +16,10 @@ CLIENT, SERVER = True, False
 
 # The first windows of common operating systems.
 WINDOWS = (64240, 64240, 65535, 65535, 29200, 8192, 14600, 42340, 5840)
+
+
+def one_of[T](rng: np.random.Generator, options: Sequence[T]) -> T:
+    return options[int(rng.integers(len(options)))]
 
 
 def random_hosts(rng: np.random.Generator, count: int) -> Array:

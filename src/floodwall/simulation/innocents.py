@@ -12,7 +12,7 @@ from floodwall.records.schema import Array
 from floodwall.records.vectors import QUIC
 from floodwall.simulation import legitimate
 from floodwall.simulation.arrivals import poisson
-from floodwall.simulation.conversations import CLIENT, MSS, SERVER, Conversations, random_hosts
+from floodwall.simulation.conversations import CLIENT, MSS, SERVER, Conversations, one_of, random_hosts
 from floodwall.simulation.scene import Scene
 
 EVENT = 10  # seconds, for those that begin and end
@@ -24,9 +24,7 @@ def visitors(scene: Scene, connections: float, start: float = -2, end: float | N
 
 
 def _crowd(scene: Scene, rate: float, onset: float, pool: int = 0, spread: bool = False, lasts: bool = False) -> None:
-    script = partial(
-        legitimate.api_call, uniform=scene.rng.random() < 0.5, speaking=scene.rng.choice([0.8, 1, 1]).item()
-    )
+    script = partial(legitimate.api_call, uniform=scene.rng.random() < 0.5, speaking=one_of(scene.rng, [0.8, 1, 1]))
     connections, end = rate / CALL_PACKETS, None if lasts else onset + EVENT
     scene.visit(script, connections, onset, pool, spread=spread, end=end)
     scene.visit(legitimate.failed_connection, connections * scene.rng.uniform(0, 0.04), onset, spread=spread, end=end)
@@ -55,7 +53,7 @@ def _flowing(scene: Scene, talk: Conversations, starts: Array, size: int, vary: 
 
 
 def _download(scene: Scene, rate: float, onset: float, over_quic: bool) -> None:
-    talk = _streams(scene, int(scene.rng.choice([1, 1, 4, 8])), onset)
+    talk = _streams(scene, one_of(scene.rng, [1, 1, 4, 8]), onset)
     talk.clients, talk.servers = talk.servers, talk.clients
     if over_quic:
         talk.udp(QUIC)
@@ -69,19 +67,19 @@ def _download(scene: Scene, rate: float, onset: float, over_quic: bool) -> None:
 
 
 def _multicast(scene: Scene, rate: float, onset: float) -> None:
-    talk = _streams(scene, int(scene.rng.choice([1, 2])), onset, V4 | 239 << 24 | scene.host & 0xFFFFFF)
+    talk = _streams(scene, one_of(scene.rng, [1, 2]), onset, V4 | 239 << 24 | scene.host & 0xFFFFFF)
     talk.udp(5004)
-    _flowing(scene, talk, poisson(scene.rng, rate, onset, onset + 3), scene.rng.choice([30, 1316]).item(), 0, 0)
+    _flowing(scene, talk, poisson(scene.rng, rate, onset, onset + 3), one_of(scene.rng, [30, 1316]), 0, 0)
 
 
 def _steady(scene: Scene, rate: float, onset: float, senders: list[int], size: int, vary: int, back: float) -> None:
-    talk = _streams(scene, int(scene.rng.choice(senders)), onset)
+    talk = _streams(scene, one_of(scene.rng, senders), onset)
     talk.udp(scene.rng.choice([4500, 12_201, 27_015, 51_820]))
     _flowing(scene, talk, poisson(scene.rng, rate, onset, scene.seconds), size, vary, back)
 
 
 def _lookups(scene: Scene, rate: float, onset: float, pools: list[int], outward: bool) -> None:
-    scene.visit(legitimate.lookup, rate, onset, scene.rng.choice(pools).item(), outward)
+    scene.visit(legitimate.lookup, rate, onset, one_of(scene.rng, pools), outward)
 
 
 def _poller(scene: Scene, rate: float, onset: float) -> None:
@@ -102,7 +100,7 @@ def _probes(scene: Scene, rate: float, onset: float, host_bits: int) -> None:
     talk.server_port = 22 if host_bits else order + 1
     talk.client_port = 50_000 if scene.rng.random() < 0.7 else talk.client_port
     talk.send(CLIENT, flags=SYN, after=0)
-    talk.send(SERVER, flags=RST | ACK, times=talk.chance(scene.rng.choice([0, 1]).item()))
+    talk.send(SERVER, flags=RST | ACK, times=talk.chance(one_of(scene.rng, [0, 1])))
     scene.ordinary.append(talk.packets())
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from floodwall.records.addresses import V4, Target
 from floodwall.records.schema import Array
 from floodwall.simulation.attacks import VECTORS, Attack, launch
-from floodwall.simulation.conversations import EPOCH
+from floodwall.simulation.conversations import EPOCH, one_of
 from floodwall.simulation.innocents import INNOCENTS, visitors
 from floodwall.simulation.scene import HOST, Scene
 from floodwall.sources.packets.packet import PACKET, in_time_order
@@ -55,17 +55,17 @@ def draw_attack(vector: str, scene: Scene, rate: float) -> Attack:
     rng, is_reflected = scene.rng, "reflection" in vector
     if VECTORS[vector].connects:
         rate *= SLOW_ATTACK_SHARE if vector == "slow attack" else 1
-        return Attack(vector, rate, senders=int(rng.choice([1, 10, 50, 200])), seconds=12)
-    senders = int(rng.choice([100, 3000] if is_reflected else [0, 0, 40, 1000]))
+        return Attack(vector, rate, senders=one_of(rng, [1, 10, 50, 200]), seconds=12)
+    senders = one_of(rng, [100, 3000] if is_reflected else [0, 0, 40, 1000])
     senders = 1 if vector in ("SYN flood", "ping flood") and rng.random() < 0.25 else senders
     return Attack(
         vector,
         rate,
         senders,
         size=int(scene.log_uniform(50 if is_reflected else 1, 1400)),
-        vary=int(rng.choice([0, 0, 300])) * (vector != "answered UDP flood"),
+        vary=one_of(rng, [0, 0, 300]) * (vector != "answered UDP flood"),
         seconds=10 if rate < HIGH[0] else 4,
-        errors=rng.choice([0, 0.03, 0.08]).item() * (vector in ("reflection", "DNS reflection")),
+        errors=one_of(rng, [0, 0.03, 0.08]) * (vector in ("reflection", "DNS reflection")),
         many_ports=rng.random() < 0.3 and (senders != 1 or rate > HIGH[0] * 2),
         same_flows=vector in ("UDP flood", "ACK or RST flood", "TCP data with no connection") and rng.random() < 0.4,
     )
@@ -75,7 +75,7 @@ def _attack(name: str, scene: Scene, onset: float, rate: float, seconds: float |
     attack = draw_attack((CARPETS | BESIDE).get(name, name), scene, rate)
     attack = replace(attack, seconds=seconds or attack.seconds)
     if name in CARPETS:
-        attack = replace(attack, host_bits=int(scene.rng.choice([8, 10, 12, 16])), senders=3000, errors=0)
+        attack = replace(attack, host_bits=one_of(scene.rng, [8, 10, 12, 16]), senders=3000, errors=0)
     elif name == "SYN flood on a busy server":
         INNOCENTS["busy web server"].build(scene, 1500, -2)
     elif name == "reflection on a resolver" or name == "DNS query flood":
