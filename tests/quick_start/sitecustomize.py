@@ -5,6 +5,7 @@ Floodwall's own processes set their own threshold.
 
 import atexit
 import gc
+import sys
 
 gc.set_threshold(1_000_000)
-atexit.register(gc.freeze)
+atexit.register(lambda: "triton" in sys.modules or gc.freeze())  # as in floodwall.support.startup

@@ -10,10 +10,15 @@ import sys
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # as in malloc.h
 
 
+def _skip_the_last_collection() -> None:
+    if "triton" not in sys.modules:  # torch's optimisers load it, and it lists as leaked whatever is not collected
+        gc.freeze()
+
+
 def collect_garbage_less_often() -> None:
     """Libraries make millions of lasting objects as they load, and searching those can take a third of a stage."""
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)  # or they are all searched once more at the exit
+    atexit.register(_skip_the_last_collection)  # or they are all searched once more at the exit
 
 
 def keep_freed_memory() -> None:
