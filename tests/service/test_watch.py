@@ -200,8 +200,10 @@ def test_a_log_is_judged_as_it_is_written(tmp_path):
         with Traffic(send, [SYNS]):
             (start,) = wait_for(lambda: daemon.events("start"), 20)
             wait_for(lambda: calls(folder) == [BAN], 5)
-        time.sleep(0.5)
         daemon.process.stdin.write(b"\x00\x01 a line that was cut\n")
+        with Traffic(send, [SYNS]):  # the log is read on past it
+            before = metric(daemon, "floodwall_input_total")
+            wait_for(lambda: metric(daemon, "floodwall_input_total") > before + 3000, 20)
     assert start["vector"] == "SYN flood" and f"{datetime.now(UTC):%Y-%m-%d}" in floodwall(folder, "incidents").stdout
 
 
