@@ -56,7 +56,8 @@ def check(frame: pl.DataFrame, suite_path: Path) -> Validation:
         .add_batch_definition_whole_dataframe("all")
     )
     suite = _suite(suite_path, frame)
+    widened = frame.cast({pl.Float32: pl.Float64})  # the library checks any narrower number in a Python loop
     with warnings.catch_warnings(action="ignore"):
-        results = definition.get_batch({"dataframe": frame.to_pandas()}).validate(suite).results
+        results = definition.get_batch({"dataframe": widened.to_pandas()}).validate(suite).results
     failed = sorted(_finding(result) for result in results if not result.success)
     return Validation(frame.height, len(results), failed)
