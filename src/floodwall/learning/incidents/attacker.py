@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import batched
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from floodwall.simulation.innocents import visitors
 from floodwall.simulation.scenarios import Scenario, Situation, between, host_number
 from floodwall.simulation.scene import Scene
 from floodwall.sources.packets.packet import in_time_order
+from floodwall.support.parallel import on_threads
 from floodwall.support.progress import track
 
 SECONDS, ONSET = 10, 4
@@ -53,7 +55,7 @@ def _attack(vector: str, rate: float, knobs: Array) -> Attack:
     )
 
 
-def _try(attacks: Sequence[Attack], rng: np.random.Generator) -> tuple[Cases, list[Evasion]]:
+def _staged(attacks: Sequence[Attack], rng: np.random.Generator) -> tuple[Scenario, list[Evasion]]:
     """All at once, each on a network of its own. Any incident there is a failure, whatever victim it names."""
     scenes = [Scene(rng, ONSET + SECONDS, host_number(number)) for number in range(len(attacks))]
     situations, sent = [], []
@@ -68,6 +70,11 @@ def _try(attacks: Sequence[Attack], rng: np.random.Generator) -> tuple[Cases, li
     attack_packets = between((part for scene in scenes for part in scene.attack), ONSET, ONSET + SECONDS)
     learned, watched = between(ordinary, 0, ONSET - 1), between(ordinary, ONSET - 1, ONSET + SECONDS)
     scenario = Scenario(situations, in_time_order(learned), in_time_order(watched, attack_packets), attack_packets)
+    return scenario, sent
+
+
+def _played(staged: tuple[Scenario, list[Evasion]]) -> tuple[Cases, list[Evasion]]:
+    scenario, sent = staged
     return play(scenario, "both ways"), sent
 
 
@@ -88,11 +95,12 @@ def search(
                 knobs = np.where(rng.random(KNOBS) < rng.choice([0, 0.25, 0.6]), knobs, best[key][1])
                 rate = best[key][0].attack.rate * rng.uniform(1.1, 2.5)
             plans.append((_attack(key[1], rate, knobs), knobs))
-        for at in range(0, len(plans), len(vectors)):  # in parts, which bounds the memory and overloads nothing
-            played, sent = _try([attack for attack, _ in plans[at : at + len(vectors)]], rng)
+        parts = list(batched(plans, len(vectors), strict=True))  # which bounds the memory and overloads nothing
+        staged = (_staged([attack for attack, _ in part], rng) for part in parts)  # on this thread, so draws keep order
+        for part, (played, sent) in zip(parts, on_threads(_played, staged), strict=True):
             tried.append(played)
             for name, judge in judges.items():
-                for outcome, evasion, (_, knobs) in zip(outcomes_of(judge, played), sent, plans[at:], strict=False):
+                for outcome, evasion, (_, knobs) in zip(outcomes_of(judge, played), sent, part, strict=False):
                     known = best.get(key := (name, evasion.attack.vector))
                     if outcome.delay is None and (not known or evasion.strength > known[0].strength):
                         best[key] = (evasion, knobs)

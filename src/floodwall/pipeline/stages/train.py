@@ -3,6 +3,7 @@ from floodwall.learning.detectors.shared.exporting import export
 from floodwall.pipeline.artifacts import BASELINE, Artifacts
 from floodwall.records.columns import take
 from floodwall.support.progress import say
+from floodwall.support.startup import keep_freed_memory
 from floodwall.workspace.folder import Workspace
 
 CHECKED_ROWS = 20_000
@@ -10,6 +11,7 @@ CHECKED_ROWS = 20_000
 
 def run(workspace: Workspace, name: str) -> None:
     """Fit one detector on the hybrid set, or the baseline forest on real rows alone, and export it."""
+    keep_freed_memory()
     params, artifacts = workspace.params, Artifacts(workspace)
     features = artifacts.features()
     say(f"Fitting {name} on {len(features)} features")
